@@ -1,0 +1,41 @@
+package downsample
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"math"
+
+	"github.com/dchest/siphash"
+)
+
+// A Key is the secret under which folded values are hashed. Without it nobody
+// can test a sketch for a value, or choose values that skew one. Sketches can
+// be merged only if they were made under the same key.
+type Key [16]byte
+
+// NewKey returns a random key.
+func NewKey() Key {
+	var k Key
+	_, _ = rand.Read(k[:]) // documented never to fail
+	return k
+}
+
+// Hash returns the SipHash-2-4 of a label value. It is never 0, which callers
+// use for "no value".
+func (k *Key) Hash(value []byte) uint64 {
+	return max(1, siphash.Hash(binary.LittleEndian.Uint64(k[:8]), binary.LittleEndian.Uint64(k[8:]), value))
+}
+
+// HashFloat is Hash for a sample's value. It takes -0 and 0 as one value, and
+// all NaNs as one.
+func (k *Key) HashFloat(v float64) uint64 {
+	const quietNaN = 0x7ff8 << 48
+	var value [8]byte
+	switch {
+	case math.IsNaN(v):
+		binary.LittleEndian.PutUint64(value[:], quietNaN)
+	case v != 0:
+		binary.LittleEndian.PutUint64(value[:], math.Float64bits(v))
+	}
+	return k.Hash(value[:])
+}
