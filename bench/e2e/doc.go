@@ -1,0 +1,11 @@
+// Package e2e tests the Rollcall binary against real programs and real data.
+//
+// The tests build what they need and use only what a user has: the command
+// line, signals and the network. Right answers are never written down; they
+// come from a real Prometheus that holds the same samples, or from the samples
+// themselves. Most checks are repeated in each state that data can be in: as
+// written, compacted, and reopened.
+//
+//	go test -C bench ./...
+//	go test -C bench ./e2e -run Dashboard -rollcall /path/to/rollcall
+package e2e

@@ -1,0 +1,157 @@
+// Package workload defines the benchmarks and runs them.
+//
+// A workload is planned once, which fixes its data and its queries, and the
+// plan is then tried on each system in turn, each in a fresh folder and with
+// the machine to itself. A trial has the same steps everywhere:
+//
+//  1. Load the data through the network.
+//  2. Let the server flush and merge until it is idle. The CPU time from the
+//     first write until then is the cost of ingestion, and the peak resident
+//     size until then is its memory.
+//  3. Time each query, as the median of several runs after one to warm up.
+//  4. Take what else the workload measures, such as the size on disk.
+//
+// Rollcall's answers are then compared with Prometheus's. Speed that comes
+// with a different answer is a failure, not a figure.
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"regexp"
+
+	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
+	"github.com/rollcall-tsdb/rollcall/bench/internal/report"
+	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
+)
+
+// Options says what to run, and on what.
+type Options struct {
+	Seed uint64
+	// Scale multiplies the number of hosts, visitors and events. Time spans and
+	// recordings stay as they are.
+	Scale    float64
+	Systems  []server.System
+	Binaries map[server.System]string
+	// Queries selects the timed queries by their names in the table.
+	Queries *regexp.Regexp
+	// Runs is the least number of timed runs of a query.
+	Runs int
+	// Dir holds the servers' folders; empty means the temporary directory.
+	Dir string
+	// Keep leaves each loaded Rollcall running.
+	Keep bool
+	// HostRecording and EvenRecording are the inputs of the size workloads.
+	HostRecording, EvenRecording string
+}
+
+func (o Options) scaled(n int) int { return max(1, int(math.Round(float64(n)*o.Scale))) }
+
+// plan is a workload with its data and queries fixed.
+type plan struct {
+	title string
+	// rollcallConfig is Rollcall's configuration file, if it needs one.
+	rollcallConfig string
+	putLines       bool
+	// compact asks for the long-term form of the data before it is measured.
+	compact bool
+	load    func(ctx context.Context, s *server.Server) error
+	// CPU nanoseconds and bytes of memory and disk are reported as these.
+	cpu, memory, disk cost
+	queries           []query
+	// verify, if set, runs after the queries.
+	verify func(ctx context.Context, t *trial) error
+}
+
+// cost is a row that shows a total divided by per. The zero value is no row.
+type cost struct {
+	report.Measure
+	per int
+}
+
+func costPer(name, unit string, per int, target float64) cost {
+	return cost{report.Measure{Name: name, Unit: unit, Target: target}, per}
+}
+
+// ErrSkipped marks a workload whose input is missing.
+var ErrSkipped = errors.New("skipped")
+
+// Workload is one benchmark.
+type Workload struct {
+	Name string
+	plan func(Options) (plan, error)
+}
+
+// All lists the workloads in the order of the table.
+var All = []Workload{
+	{"live", live}, {"put", putLines}, {"history", history},
+	{"uniques", uniques}, {"size", hostSize}, {"size-even", evenSize},
+}
+
+// Result is the outcome of a workload on all systems.
+type Result struct {
+	report.Section
+	// Checked counts Rollcall's answers that were compared with a reference,
+	// and Mismatches describes those that differed.
+	Checked    int
+	Mismatches []error
+}
+
+func (r *Result) check(name string, mismatch error) {
+	r.Checked++
+	if mismatch != nil {
+		r.Mismatches = append(r.Mismatches, fmt.Errorf("%s: %w", name, mismatch))
+	}
+}
+
+// Run tries the workload on each system and compares the answers.
+func (w Workload) Run(ctx context.Context, o Options) (*Result, error) {
+	p, err := w.plan(o)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Section: report.Section{Title: p.title}}
+	answers := map[server.System]map[string]promapi.Answer{}
+	for _, system := range o.Systems {
+		if p.putLines && !system.TakesPutLines() {
+			continue
+		}
+		answers[system] = map[string]promapi.Answer{}
+		t := &trial{options: o, plan: p, result: result, answers: answers[system]}
+		if err := w.try(ctx, t, system); err != nil {
+			return nil, fmt.Errorf("on %s: %w", system, err)
+		}
+	}
+	for _, q := range p.queries {
+		got, asked := answers[server.Rollcall][q.name]
+		if want, known := answers[server.Prometheus][q.name]; asked && known {
+			result.check(q.name, promapi.Diff(got, want, q.tolerance()))
+		}
+	}
+	return result, nil
+}
+
+// try gives a trial its server, and clears up afterwards.
+func (w Workload) try(ctx context.Context, t *trial, system server.System) error {
+	dir, err := os.MkdirTemp(t.options.Dir, fmt.Sprintf("bench-%s-%s-", w.Name, system))
+	if err != nil {
+		return err
+	}
+	if t.server, err = server.New(system, t.options.Binaries[system], dir); err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	t.server.Detach = t.options.Keep && system == server.Rollcall
+	log.Printf("%s: %s at %s", w.Name, system, t.server.URL())
+	if err = t.run(ctx); err != nil {
+		err = fmt.Errorf("%w\nits log ends:\n%s", err, t.server.LogTail())
+	} else if t.server.Detach {
+		log.Printf("%s: %s keeps running at %s as process %d, in %s", w.Name, system, t.server.URL(), t.server.PID(), dir)
+		return nil
+	}
+	t.server.Kill()
+	return errors.Join(err, os.RemoveAll(dir))
+}
