@@ -112,22 +112,29 @@ func RemoteWrite(ctx context.Context, baseURL string, rounds int, fill func(w *W
 	})
 }
 
-// Replay sends a recording by remote write, oldest samples first.
+// Replay sends a recording by remote write, oldest samples first. It uses one
+// connection, because the order in which series first arrive decides how well
+// an index compresses, and sizes should be the same in every run.
 func Replay(ctx context.Context, baseURL string, recording series.Set) error {
+	w := NewWriter(baseURL)
+	defer w.Close()
 	labels := make([]Labels, len(recording))
 	for i, s := range recording {
 		labels[i] = EncodeLabels(s.Labels)
 	}
-	first, last := recording.Span()
-	span := RoundSpan.Milliseconds()
 	sent := make([]int, len(recording))
-	return RemoteWrite(ctx, baseURL, int((last-first)/span)+1, func(w *Writer, round, shard int) {
-		for i := shard; i < len(recording); i += Connections {
-			s, from := recording[i], sent[i]
-			sent[i], _ = slices.BinarySearch(s.Times, first+int64(round+1)*span)
+	for until, last := recording.Span(); until <= last; {
+		until += RoundSpan.Milliseconds()
+		for i, s := range recording {
+			from := sent[i]
+			sent[i], _ = slices.BinarySearch(s.Times, until)
 			if to := sent[i]; to > from {
 				w.Add(ctx, labels[i], s.Times[from:to], s.Values[from:to])
 			}
 		}
-	})
+		if err := w.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
