@@ -77,7 +77,8 @@ func (s *sketchScratch) librarySparseForm(keys []sketchKey) []byte {
 	s.sortKeys()
 
 	header := [librarySparseHeaderSize]byte{libraryFormVersion, sketchPrecision, 0, 1}
-	form := append(s.form[:0], header[:]...)
+	form := s.form[:0]
+	form = append(form, header[:]...)
 	var last sketchKey
 	for _, key := range s.keys {
 		form = binary.AppendUvarint(form, uint64(key-last))
