@@ -1,0 +1,16 @@
+package downsample
+
+import (
+	"bytes"
+	"unsafe"
+)
+
+// Identical reports whether two columns have the same bits. Scans ask this for
+// every series, and comparing bytes is several times quicker than slices.Equal.
+func Identical[T int64 | float64](a, b []T) bool {
+	return bytes.Equal(asBytes(a), asBytes(b))
+}
+
+func asBytes[T int64 | float64](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), 8*len(s))
+}
