@@ -1,0 +1,169 @@
+// Package config reads the YAML configuration file.
+//
+// The file is optional and so is each key in it. A Config is complete and valid:
+// defaults are filled in, and an override has inherited what it left out. Since a
+// misspelled key could keep or delete the wrong data, anything unknown is refused,
+// and every error names its line.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+)
+
+// Config is the content of a configuration file.
+type Config struct {
+	Retention Retention
+	Rollups   []downsample.Rule
+	Query     Query
+}
+
+// Retention says how long series are kept. The first override that matches applies.
+type Retention struct {
+	Default   Lifetime
+	Overrides []Override
+}
+
+// Lifetime is how long raw samples and rollups are kept; 0 is for ever.
+type Lifetime struct{ Raw, Rollups time.Duration }
+
+// Override is the lifetime of the series that match.
+type Override struct {
+	Match []*labels.Matcher
+	Lifetime
+}
+
+// Query holds the settings and limits of queries.
+type Query struct {
+	Timeout, Lookback time.Duration
+	MaxConcurrent     int
+	MaxMemory         int64 // bytes, for one query
+}
+
+// Default returns the configuration of a server that has no file.
+func Default() Config {
+	return Config{Query: Query{Timeout: 2 * time.Minute, Lookback: 5 * time.Minute, MaxConcurrent: 20, MaxMemory: 1 << 30}}
+}
+
+// Load reads a configuration file.
+func Load(path string) (Config, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	c, err := Parse(text)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Parse reads the text of a configuration file.
+func Parse(text []byte) (Config, error) {
+	c := Default()
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var document, second yaml.Node
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return c, nil
+	} else if err != nil {
+		return Config{}, err
+	}
+	if err := decoder.Decode(&second); err == nil {
+		return Config{}, errorAt(&second, "the file must hold one YAML document")
+	} else if !errors.Is(err, io.EOF) {
+		return Config{}, err
+	}
+	err := keys{
+		"retention": c.Retention.read,
+		"rollups":   list(&c.Rollups, readRule),
+		"query":     c.Query.read,
+	}.read(document.Content[0])
+	return c, err
+}
+
+func (q *Query) read(node *yaml.Node) error {
+	return keys{
+		"timeout":        scalar(&q.Timeout, parsePositiveDuration),
+		"lookback":       scalar(&q.Lookback, parsePositiveDuration),
+		"max_concurrent": scalar(&q.MaxConcurrent, parseCount),
+		"max_memory":     scalar(&q.MaxMemory, parseSize),
+	}.read(node)
+}
+
+func (r *Retention) read(node *yaml.Node) error {
+	// Overrides inherit from the default, which may come later in the file.
+	var overrides *yaml.Node
+	err := r.Default.read(node, keys{"overrides": func(n *yaml.Node) error {
+		overrides = n
+		return nil
+	}})
+	if err != nil || overrides == nil {
+		return err
+	}
+	return list(&r.Overrides, r.readOverride)(overrides)
+}
+
+func (r *Retention) readOverride(node *yaml.Node) (Override, error) {
+	o := Override{Lifetime: r.Default}
+	err := o.read(node, keys{"match": scalar(&o.Match, parseSelector)})
+	if err == nil && len(o.Match) == 0 {
+		err = errorAt(node, "an override needs match, a selector")
+	}
+	return o, err
+}
+
+// read reads a mapping that has a lifetime beside some other keys.
+func (l *Lifetime) read(node *yaml.Node, known keys) error {
+	known["raw"] = scalar(&l.Raw, parseLifetime)
+	known["rollups"] = scalar(&l.Rollups, parseLifetime)
+	if err := known.read(node); err != nil {
+		return err
+	}
+	if l.Rollups != 0 && (l.Raw == 0 || l.Rollups < l.Raw) {
+		raw := forever
+		if l.Raw != 0 {
+			raw = model.Duration(l.Raw).String()
+		}
+		return errorAt(node, "rollups (%s) must be kept at least as long as raw samples (%s)", model.Duration(l.Rollups), raw)
+	}
+	return nil
+}
+
+func readRule(node *yaml.Node) (downsample.Rule, error) {
+	var r downsample.Rule
+	err := keys{
+		"match":       scalar(&r.Match, parseSelector),
+		"kind":        scalar(&r.Kind, parseKind),
+		"unique":      list(&r.Unique, readName),
+		"drop":        list(&r.Drop, readName),
+		"keep":        list(&r.Keep, readName),
+		"granularity": scalar(&r.Granularity, parsePositiveDuration),
+	}.read(node)
+	switch {
+	case err != nil:
+		return r, err
+	case len(r.Match) == 0:
+		return r, errorAt(node, "a rule needs match, a selector")
+	case r.Kind == "":
+		return r, errorAt(node, "a rule needs a kind, such as %s", downsample.KindEvent)
+	}
+	if err := r.Validate(); err != nil {
+		return r, errorAt(node, "%w", err)
+	}
+	return r, nil
+}
+
+func readName(node *yaml.Node) (name string, err error) {
+	err = scalar(&name, func(text string) (string, error) { return text, nil })(node)
+	return name, err
+}
