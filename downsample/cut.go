@@ -5,8 +5,8 @@ package downsample
 type Cut struct {
 	// Runs are the rows of each span that has any.
 	Runs []Run
-	// Rows is the number of rows in all runs.
-	Rows int
+	// Rows is the number of rows in all runs, and Samples of the samples that they stand for.
+	Rows, Samples int
 
 	// times holds the times of the rows that the cut yields.
 	times Rows
@@ -16,7 +16,7 @@ type Cut struct {
 
 // Set finds spans, which are disjoint and ascend, among the times of src.
 func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
-	c.Runs, c.Rows, c.copied = c.Runs[:0], 0, false
+	c.Runs, c.Rows, c.Samples, c.copied = c.Runs[:0], 0, 0, false
 	c.times.Reset()
 	times := src.LastT
 	if len(times) == 0 {
@@ -27,6 +27,7 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 		lo := Seek(times, hi, s.Lo)
 		hi = Seek(times, lo, s.Hi)
 		c.Rows += hi - lo
+		c.Samples += src.samplesIn(lo, hi)
 		if splitLast && hi-lo > 1 {
 			c.Runs = append(c.Runs, Run{int32(lo), int32(hi - 1)})
 			lo = hi - 1
@@ -47,6 +48,17 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 	if !src.bare {
 		c.times.FirstT = append(c.times.FirstT, src.FirstT[all.Lo:all.Hi]...)
 	}
+}
+
+func (r *Rows) samplesIn(lo, hi int) int {
+	if r.bare {
+		return hi - lo
+	}
+	var samples float64
+	for _, count := range r.Values[Count][lo:hi] {
+		samples += count
+	}
+	return int(samples)
 }
 
 func (c *Cut) extent() Run { return Run{c.Runs[0].Lo, c.Runs[len(c.Runs)-1].Hi} }
@@ -79,14 +91,16 @@ func (r *Rows) AppendCut(src *Rows, c *Cut, need Columns) {
 type Cutter struct {
 	cut           Cut
 	firstT, lastT []int64
+	counts        []float64
 	spans         []Span
 }
 
 // Cut returns the cut of src by spans, which is valid until the next call.
 func (c *Cutter) Cut(src *Rows, spans []Span, splitLast bool) *Cut {
-	if !SameSpans(spans, c.spans) || !Identical(src.LastT, c.lastT) || !Identical(src.FirstT, c.firstT) {
+	counts := src.Column(Count)
+	if !SameSpans(spans, c.spans) || !Identical(src.LastT, c.lastT) || !Identical(src.FirstT, c.firstT) || !Identical(counts, c.counts) {
 		c.firstT, c.lastT = append(c.firstT[:0], src.FirstT...), append(c.lastT[:0], src.LastT...)
-		c.spans = spans
+		c.counts, c.spans = append(c.counts[:0], counts...), spans
 		c.cut.Set(src, spans, splitLast)
 	}
 	return &c.cut

@@ -30,7 +30,10 @@ func Floor(t, width int64) int64 {
 func Ceil(t, width int64) int64 { return Floor(t+width-1, width) }
 
 // A Span is the times after Lo, up to and including Hi.
-type Span struct{ Lo, Hi int64 }
+type Span struct {
+	Lo int64 `json:"after"`
+	Hi int64 `json:"through"`
+}
 
 // Always holds every sample.
 var Always = Span{Never, Forever}

@@ -1,0 +1,253 @@
+package tsdb
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/metadata"
+	"github.com/prometheus/prometheus/model/value"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/head"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+)
+
+// A Ref stands for a series in one batch, until Commit or Reset.
+type Ref uint32
+
+const (
+	// NoRef is no series.
+	NoRef Ref = 0
+	// spelled marks the position of a series that the batch names by its labels.
+	// Any other Ref is one more than an ID in the batch's catalog.
+	spelled Ref = 1 << 31
+)
+
+// A Label is a name and a value.
+type Label struct{ Name, Value []byte }
+
+// maxAhead is how far in the future a sample may lie.
+const maxAhead = downsample.Day
+
+// A Batch is samples that are committed together. It is for one goroutine, copies
+// what it keeps, and can be used again after Commit or Reset.
+//
+// An error from adding a sample refuses that sample alone.
+type Batch struct {
+	db *DB
+
+	// These are set at first use.
+	catalog *head.Catalog
+	now     int64
+	// Samples within safe need no further look.
+	safe downsample.Span
+
+	sets     []byte
+	series   []spelledSeries
+	runs     []run
+	samples  []byte
+	lastT    int64
+	metadata []familyMetadata
+
+	floor      floorCache
+	fold       *downsample.Fold
+	foldText   string
+	set, data  []byte
+	names, ids []byte
+	record     []byte
+}
+
+type spelledSeries struct {
+	lo, hi    int // its label set
+	alias     Alias
+	idPlusOne uint32
+}
+
+type run struct {
+	ref   Ref
+	count uint32
+}
+
+// NewBatch returns an empty batch.
+func (db *DB) NewBatch() *Batch { return &Batch{db: db} }
+
+// Reset empties the batch.
+func (b *Batch) Reset() {
+	b.catalog, b.safe, b.lastT, b.floor = nil, downsample.Span{}, 0, floorCache{}
+	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
+}
+
+func (b *Batch) begin() {
+	if b.catalog != nil {
+		return
+	}
+	blocks, _, active := b.db.sources()
+	b.catalog, b.now = active.head.Catalog, b.db.now()
+	b.safe = downsample.Span{Lo: max(-1, b.db.opts.Retention.latestFloors(b.now).FineAfter), Hi: b.now + maxAhead}
+	for _, block := range blocks {
+		b.safe.Lo = max(b.safe.Lo, block.RolledThrough)
+	}
+}
+
+// Lookup sets refs[i] to the series that aliases[i] stands for, or to NoRef.
+func (b *Batch) Lookup(aliases []Alias, refs []Ref) {
+	b.begin()
+	head.Lookup(b.catalog, aliases, refs)
+}
+
+// Series returns a plain series, whose labels must be valid and sorted by name,
+// with no repeats or empty values. Commit remembers its alias, unless that is zero.
+func (b *Batch) Series(alias Alias, ls []Label) Ref {
+	lo := len(b.sets)
+	b.sets = appendSet(b.sets, ls)
+	return b.spell(lo, alias)
+}
+
+// EventSeries returns the series of events that a rule folds into the labels ls.
+func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
+	if fold != b.fold {
+		b.fold, b.foldText = fold, fold.String()
+	}
+	b.set = appendSet(b.set[:0], ls)
+	return b.spellKind(b.set, b.foldText)
+}
+
+func appendSet(dst []byte, ls []Label) []byte {
+	for _, l := range ls {
+		dst = index.AppendPair(dst, l.Name, l.Value)
+	}
+	return dst
+}
+
+func (b *Batch) spellKind(set []byte, kind string) Ref {
+	lo := len(b.sets)
+	b.sets = index.WithKind(b.sets, set, kind)
+	return b.spell(lo, Alias{})
+}
+
+func (b *Batch) spell(lo int, alias Alias) Ref {
+	b.series = append(b.series, spelledSeries{lo: lo, hi: len(b.sets), alias: alias})
+	return spelled | Ref(len(b.series)-1)
+}
+
+// setOf returns a series' label set, which is valid until the next call.
+func (b *Batch) setOf(ref Ref) []byte {
+	if ref&spelled != 0 {
+		s := &b.series[ref&^spelled]
+		return b.sets[s.lo:s.hi]
+	}
+	names := b.catalog.View()
+	b.set = names.AppendSet(b.set[:0], uint32(ref-1))
+	return b.set
+}
+
+// Labels returns a series' labels.
+func (b *Batch) Labels(ref Ref) labels.Labels {
+	return index.Labels(b.setOf(ref), new(labels.ScratchBuilder))
+}
+
+// Add adds a float sample.
+func (b *Batch) Add(ref Ref, t int64, v float64) error {
+	if !b.safe.Contains(t) {
+		if err := b.checkTime(ref, t); err != nil {
+			return err
+		}
+	}
+	b.put(ref, t, v, false)
+	return nil
+}
+
+func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
+	if n := len(b.runs); n > 0 && b.runs[n-1].ref == ref {
+		b.runs[n-1].count++
+	} else {
+		b.runs = append(b.runs, run{ref, 1})
+	}
+	b.samples, b.lastT = appendSample(b.samples, t-b.lastT, v, hasExtras), t
+}
+
+// add adds a sample that was sent for the time sent, and is stored at t.
+func (b *Batch) add(ref Ref, sent, t int64, v float64, e extras) error {
+	if err := b.checkTime(ref, sent); err != nil {
+		return err
+	}
+	if b.put(ref, t, v, e.flags != 0); e.flags != 0 {
+		b.samples = appendExtras(b.samples, e)
+	}
+	return nil
+}
+
+func (b *Batch) checkTime(ref Ref, t int64) error {
+	b.begin()
+	switch {
+	case b.safe.Contains(t):
+		return nil
+	case t < 0:
+		return fmt.Errorf("the time %d ms is before 1970", t)
+	case t > b.safe.Hi:
+		return fmt.Errorf("the time %d ms is more than a day ahead of the server's %s", t, formatTime(b.now))
+	}
+	floor, err := b.floor.of(b, ref, t)
+	if err == nil && t <= floor {
+		return fmt.Errorf("the time %s is older than raw retention, which begins after %s", formatTime(t), formatTime(floor))
+	}
+	return err
+}
+
+func formatTime(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339Nano) }
+
+func startingAt(start, t int64) extras {
+	// Like 0, a time that no clock gives says nothing.
+	if start == 0 || max(start, -start)>>50 != 0 {
+		return extras{}
+	}
+	return extras{flags: extraStart, startAge: t - start}
+}
+
+// AddWithStart adds a float sample with the time at which its counter started.
+func (b *Batch) AddWithStart(ref Ref, start, t int64, v float64) error {
+	return b.add(ref, t, t, v, startingAt(start, t))
+}
+
+// AddHistogram adds a native histogram, with its start time or 0.
+func (b *Batch) AddHistogram(ref Ref, start, t int64, h Histogram) error {
+	e, v := startingAt(start, t), h.Value()
+	if !value.IsStaleNaN(v) {
+		err := h.Validate()
+		if err == nil {
+			e.data, err = h.Marshal()
+		}
+		if err != nil {
+			return fmt.Errorf("invalid histogram: %w", err)
+		}
+		e.flags |= extraHistogram
+	}
+	return b.add(ref, t, t, v, e)
+}
+
+// AddExemplar adds an exemplar of a plain series.
+func (b *Batch) AddExemplar(ref Ref, t int64, v float64, ls []Label) error {
+	b.data = appendSet(b.data[:0], ls)
+	return b.add(b.spellKind(b.setOf(ref), index.ExemplarKind), t, t, v, extras{flags: extraNote, data: b.data})
+}
+
+// AddEvent adds an event, with its hash for each unique label of its rule, or 0 where it has none.
+func (b *Batch) AddEvent(ref Ref, t int64, v float64, hashes []uint64) error {
+	var e extras
+	if len(hashes) > 0 {
+		b.data = b.data[:0]
+		for _, hash := range hashes {
+			b.data = binary.LittleEndian.AppendUint64(b.data, hash)
+		}
+		e = extras{flags: extraNote, data: b.data}
+	}
+	// Windows exclude their start, and the calendar's hours include theirs.
+	return b.add(ref, t, t+1, v, e)
+}
+
+// SetMetadata describes a metric family. Blank metadata is ignored.
+func (b *Batch) SetMetadata(family string, m metadata.Metadata) {
+	b.metadata = b.db.metadata.appendIfNew(b.metadata, family, m)
+}

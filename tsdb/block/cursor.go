@@ -1,0 +1,263 @@
+package block
+
+import (
+	"fmt"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+)
+
+// Scratch is the space that one goroutine's cursors share. The zero value is ready.
+type Scratch struct {
+	decoder codec.Decoder
+	record  samplesRecord
+	samples raw.Samples
+	values  []float64
+	events  downsample.Rollup
+	cutter  downsample.Cutter
+}
+
+// A Cursor reads a block for one goroutine. It keeps a page of each table open,
+// and so is quickest on series in the order of their IDs. What it returns is valid
+// until it, or another cursor with its scratch, reads the same thing again.
+type Cursor struct {
+	*Scratch
+	contents *Contents
+	pages    [numTables]page
+	days     []dayCursor
+	tiers    [downsample.NumTiers]tierCursor
+}
+
+// A dayCursor remembers how the last series' times were cut, since its neighbours share them.
+type dayCursor struct {
+	page
+	timesID uint32
+	length  int
+	spans   []downsample.Span
+	cut     downsample.Cut
+}
+
+type tierCursor struct {
+	shapePlusOne uint32
+	rollup       downsample.Rollup
+	cutter       downsample.Cutter
+}
+
+// NewCursor returns a cursor on the block.
+func (c *Contents) NewCursor(scratch *Scratch) *Cursor {
+	return &Cursor{Scratch: scratch, contents: c, days: make([]dayCursor, len(c.days))}
+}
+
+func (c *Cursor) fixed(table int, id uint32) ([]byte, error) {
+	return c.pages[table].record(&c.contents.tables[table], id)
+}
+
+func (c *Cursor) wrap(id uint32, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("block %d, series %d: %w", c.contents.meta.ID, id, err)
+}
+
+// eachDay passes a series' record for each day that holds some of spans, with those spans.
+func (c *Cursor) eachDay(id uint32, spans []downsample.Span, do func(day *dayCursor, record []byte, spans []downsample.Span) error) error {
+	for i := range c.days {
+		day := &c.contents.days[i]
+		within := day.span.Within(spans)
+		if len(within) == 0 {
+			continue
+		}
+		record, err := c.days[i].record(&day.table, id)
+		if err == nil && record != nil {
+			err = do(&c.days[i], record, within)
+		}
+		if err != nil {
+			return c.wrap(id, err)
+		}
+	}
+	return nil
+}
+
+// loadTimes begins c.samples with the times of c.record.
+func (c *Cursor) loadTimes() error {
+	record, err := c.fixed(tableTimes, c.record.timesID)
+	if err != nil {
+		return err
+	}
+	r := codec.NewReader(record)
+	c.samples.Reset()
+	c.samples.T = readTimes(c.samples.T, &r)
+	return r.Err()
+}
+
+// AppendSamples appends a plain series' raw samples, or exemplars, within spans, which ascend.
+func (c *Cursor) AppendSamples(dst *raw.Samples, id uint32, spans ...downsample.Span) error {
+	return c.eachDay(id, spans, func(_ *dayCursor, record []byte, spans []downsample.Span) error {
+		if err := c.record.parse(record); err != nil {
+			return err
+		}
+		if err := c.loadTimes(); err != nil {
+			return err
+		}
+		return c.appendDecoded(dst, spans)
+	})
+}
+
+func (c *Cursor) appendDecoded(dst *raw.Samples, spans []downsample.Span) error {
+	hull := spans[0].Hull(spans[len(spans)-1])
+	if err := c.record.decode(&c.samples, hull.Run(c.samples.T), &c.decoder); err != nil {
+		return err
+	}
+	for _, span := range spans {
+		dst.Append(&c.samples, span.Run(c.samples.T))
+	}
+	return nil
+}
+
+// AppendThinned appends the rollup of a series' histograms within spans, which ascend.
+func (c *Cursor) AppendThinned(dst *raw.Samples, id uint32, spans ...downsample.Span) error {
+	record, err := c.fixed(tableThinned, id)
+	if err != nil || record == nil || len(spans) == 0 {
+		return c.wrap(id, err)
+	}
+	r := codec.NewReader(record)
+	c.samples.Reset()
+	c.samples.T = readTimes(c.samples.T, &r)
+	if err := c.record.parse(r.Rest()); err != nil {
+		return c.wrap(id, err)
+	}
+	return c.wrap(id, c.appendDecoded(dst, spans))
+}
+
+// AppendFine appends the rows that a plan takes from a plain series' raw
+// samples, and returns how many samples they hold.
+func (c *Cursor) AppendFine(dst *downsample.Rows, id uint32, plan *downsample.Plan) (samples int, err error) {
+	err = c.eachDay(id, plan.Tiers[downsample.Fine], func(day *dayCursor, record []byte, spans []downsample.Span) error {
+		if err := c.record.parse(record); err != nil {
+			return err
+		}
+		var src downsample.Rows
+		var cut *downsample.Cut
+		var err error
+		if c.record.flags&hasStale != 0 && !plan.KeepStale {
+			src, err = c.withoutStale()
+			cut = c.cutter.Cut(&src, spans, plan.SplitLast)
+		} else {
+			src, err = c.cutValues(day, spans, plan.SplitLast)
+			cut = &day.cut
+		}
+		if err == nil {
+			dst.AppendCut(&src, cut, plan.Need)
+			samples += cut.Rows
+		}
+		return err
+	})
+	return samples, err
+}
+
+func (c *Cursor) withoutStale() (downsample.Rows, error) {
+	if err := c.loadTimes(); err != nil {
+		return downsample.Rows{}, err
+	}
+	c.values = codec.Resize(c.values, c.samples.Len())
+	err := c.decoder.Floats(c.values, c.record.values)
+	return downsample.Samples(downsample.DropStale(c.samples.T, c.values)), err
+}
+
+// cutValues brings day.cut up to date, and decodes only the values that it takes.
+func (c *Cursor) cutValues(day *dayCursor, spans []downsample.Span, splitLast bool) (downsample.Rows, error) {
+	if day.timesID != c.record.timesID || !downsample.SameSpans(day.spans, spans) {
+		if err := c.loadTimes(); err != nil {
+			return downsample.Rows{}, err
+		}
+		times := downsample.Samples(c.samples.T, nil)
+		day.cut.Set(&times, spans, splitLast)
+		day.timesID, day.length, day.spans = c.record.timesID, c.samples.Len(), spans
+	}
+	c.values = codec.Resize(c.values, day.length)
+	runs := day.cut.Runs
+	err := c.decoder.SomeFloats(c.values, c.record.values, func(lo, hi int) bool {
+		for len(runs) > 0 && int(runs[0].Hi) <= lo {
+			runs = runs[1:]
+		}
+		return len(runs) > 0 && int(runs[0].Lo) < hi
+	})
+	return downsample.Samples(nil, c.values), err
+}
+
+// A Want is what to decode of some rows, besides their times and counts.
+type Want struct {
+	Columns  downsample.Columns
+	Sketches bool
+}
+
+// Everything wants all that is stored.
+var Everything = Want{downsample.AllColumns, true}
+
+// EachEventDay passes the fine rows of a series of events, for each day that
+// holds some of spans, with those spans.
+func (c *Cursor) EachEventDay(id uint32, spans []downsample.Span, want Want, do func(*downsample.Rollup, []downsample.Span) error) error {
+	return c.eachDay(id, spans, func(_ *dayCursor, record []byte, spans []downsample.Span) error {
+		if err := decodeEvents(&c.events, record, want.Columns, want.Sketches, &c.decoder); err != nil {
+			return err
+		}
+		return do(&c.events, spans)
+	})
+}
+
+// Spans returns the spans of a plan that this block answers from a tier of rollups.
+func (c *Cursor) Spans(plan *downsample.Plan, tier downsample.Tier) []downsample.Span {
+	switch {
+	case c.contents.meta.Compacted:
+		return plan.Tiers[tier]
+	case tier == downsample.Hourly:
+		return plan.Rolled
+	}
+	return nil
+}
+
+// Rollup returns a series' hourly or daily rows, or nil. The caller must not change them.
+func (c *Cursor) Rollup(id uint32, tier downsample.Tier, want Want) (*downsample.Rollup, error) {
+	t := &c.tiers[tier]
+	found, err := c.loadShape(t, tier, id)
+	if !found || err != nil {
+		return nil, c.wrap(id, err)
+	}
+	source := func(slot downsample.Column) ([]byte, error) { return c.fixed(rollupTable(tier, slot), id) }
+	if err := decodeColumns(&t.rollup.Rows, want.Columns, source, &c.decoder); err != nil || !want.Sketches {
+		return &t.rollup, c.wrap(id, err)
+	}
+	record, err := source(slotSketches)
+	if err == nil {
+		err = decodeSketches(&t.rollup, record)
+	}
+	return &t.rollup, c.wrap(id, err)
+}
+
+func (c *Cursor) loadShape(t *tierCursor, tier downsample.Tier, id uint32) (found bool, err error) {
+	record, err := c.fixed(rollupTable(tier, slotShape), id)
+	if err != nil || record == nil {
+		return false, err
+	}
+	r := codec.NewReader(record)
+	shapeID := uint32(r.Uvarint())
+	if shapeID+1 == t.shapePlusOne {
+		return true, nil
+	}
+	t.shapePlusOne = 0
+	if record, err = c.fixed(tableShapes, shapeID); err != nil {
+		return false, err
+	}
+	if err := decodeShape(&t.rollup.Rows, record); err != nil {
+		return false, err
+	}
+	t.shapePlusOne = shapeID + 1
+	return true, nil
+}
+
+// Cut returns where a plan's spans fall among the rows that Rollup last returned for a tier.
+func (c *Cursor) Cut(tier downsample.Tier, spans []downsample.Span) *downsample.Cut {
+	t := &c.tiers[tier]
+	return t.cutter.Cut(&t.rollup.Rows, spans, false)
+}

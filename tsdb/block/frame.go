@@ -1,0 +1,130 @@
+package block
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"runtime"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+)
+
+const (
+	framePlain = iota
+	frameZstd
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+var (
+	compressor = sync.OnceValue(func() *zstd.Encoder {
+		return must(zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true)))
+	})
+	decompressor = sync.OnceValue(func() *zstd.Decoder {
+		return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(runtime.GOMAXPROCS(0))))
+	})
+)
+
+// must is for constructors that fail only on bad options.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A fileWriter appends frames to a file, and keeps the first error for finish.
+type fileWriter struct {
+	file    vfs.File
+	size    int64
+	pending []byte
+	packed  []byte
+	err     error
+}
+
+const writeSize = 256 << 10
+
+func (w *fileWriter) write(data []byte) {
+	w.size += int64(len(data))
+	if len(w.pending)+len(data) > writeSize {
+		w.writeThrough(w.pending)
+		w.pending = w.pending[:0]
+	}
+	if len(data) > writeSize {
+		w.writeThrough(data)
+	} else {
+		w.pending = append(w.pending, data...)
+	}
+}
+
+func (w *fileWriter) writeThrough(data []byte) {
+	if w.err == nil {
+		_, w.err = w.file.Write(data)
+	}
+}
+
+// frame writes the concatenation of parts, and returns the frame's size.
+// Compressed bytes cannot be read in place, so they must save a good share.
+func (w *fileWriter) frame(compress bool, parts ...[]byte) int64 {
+	start, form := w.size, []byte{framePlain}
+	if compress {
+		w.packed = w.packed[:0]
+		for _, part := range parts {
+			w.packed = append(w.packed, part...)
+		}
+		size := len(w.packed)
+		if w.packed = compressor().EncodeAll(w.packed, w.packed); len(w.packed)-size <= size*7/8 {
+			form[0], parts = frameZstd, [][]byte{w.packed[size:]}
+		}
+	}
+	w.write(form)
+	sum := crc32.Checksum(form, castagnoli)
+	for _, part := range parts {
+		w.write(part)
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	w.write(binary.LittleEndian.AppendUint32(nil, sum))
+	return w.size - start
+}
+
+func (w *fileWriter) finish() error {
+	w.writeThrough(w.pending)
+	if w.err == nil {
+		w.err = w.file.Sync()
+	}
+	return w.err
+}
+
+// A file is a mapped file of frames.
+type file struct {
+	name string
+	data []byte
+}
+
+func (f *file) corrupt(offset uint64, why string) error {
+	return fmt.Errorf("%s at offset %d: %s: %w", f.name, offset, why, codec.ErrCorrupt)
+}
+
+// frame returns a frame's bytes, which lie either in the file or in *spare.
+func (f *file) frame(offset, size uint64, spare *[]byte) ([]byte, error) {
+	if size < 5 || size > uint64(len(f.data)) || offset > uint64(len(f.data))-size {
+		return nil, f.corrupt(offset, "frame runs past the end")
+	}
+	body := f.data[offset : offset+size-4]
+	if crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(f.data[offset+size-4:]) {
+		return nil, f.corrupt(offset, "checksum mismatch")
+	}
+	if body[0] == framePlain {
+		return body[1:], nil
+	}
+	var err error
+	if *spare, err = decompressor().DecodeAll(body[1:], (*spare)[:0]); err != nil {
+		return nil, f.corrupt(offset, err.Error())
+	}
+	return *spare, nil
+}

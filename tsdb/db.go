@@ -1,0 +1,209 @@
+// Package tsdb stores series durably, in any order and of any age.
+//
+// A [Batch] is committed by appending one record to the log, applying that record to
+// the head, and waiting for an fsync that serves everyone who waits. Each hour, or
+// sooner when the head is large, log and head are replaced by new ones, and the old
+// head is sealed into immutable blocks with their rollups. Compaction merges blocks
+// and applies retention. A block exists from the moment that the manifest names it,
+// which is also the moment that its log or its predecessors stop existing.
+//
+// Logs, and the blocks that come of them, are layers: where two have a sample of one
+// series at one time, the newer wins. A query reads a snapshot of all layers.
+//
+// The subpackages, from the bottom: vfs (files), wal (the log), codec (columns),
+// index (labels), raw (decoded samples), head, block, view (reading) and compact.
+package tsdb
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/prometheus/model/exemplar"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/storage"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/head"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
+	"github.com/rollcall-tsdb/rollcall/tsdb/wal"
+)
+
+// KindLabel is reserved: the store marks events and exemplars with it.
+const KindLabel = index.KindLabel
+
+type (
+	// An Alias is a hash of a series' labels as some sender spells them.
+	Alias = head.Alias
+	// A Histogram is a native histogram.
+	Histogram = raw.Histogram
+	// Cardinality tells which metrics and labels make the most series.
+	Cardinality = view.Cardinality
+	// A Count is one row of a ranking.
+	Count = view.Count
+)
+
+var (
+	// ErrUnavailable marks a write that failed through no fault of its own, and should be sent again.
+	ErrUnavailable = errors.New("storage is unavailable")
+	// ErrCorrupt marks a read that met damaged data.
+	ErrCorrupt = codec.ErrCorrupt
+	// ErrBadMatcher marks a selector that cannot be answered.
+	ErrBadMatcher = index.ErrBadMatcher
+
+	errClosed = errors.New("it has been closed")
+)
+
+// Options are all optional.
+type Options struct {
+	Logger     *slog.Logger
+	Now        func() time.Time
+	Retention  Retention
+	Registerer prometheus.Registerer
+	// HeadBytes is the least size of the head's samples at which it is sealed early.
+	HeadBytes int
+	// Manual leaves all sealing, compaction and expiry to calls of Seal, Maintain and Compact.
+	Manual bool
+}
+
+// A layer is a log and the head that holds what it says.
+type layer struct {
+	id      uint64
+	head    *head.Head
+	log     *wal.Log // nil once frozen
+	started int64
+}
+
+// A DB is a data folder, open for reading and writing.
+type DB struct {
+	fs       vfs.FS
+	opts     Options
+	lock     io.Closer
+	key      downsample.Key
+	metadata metadataFile
+	metrics  *metrics
+
+	// Locks are taken in this order.
+	compactMu sync.Mutex // one merge at a time
+	writeMu   sync.Mutex // records reach the head in the order of the log
+	sealMu    sync.Mutex // heads are sealed in order
+	publishMu sync.Mutex // one change to the manifest at a time
+	mu        sync.RWMutex
+
+	graceUntil  int64         // under compactMu: when a changed retention starts to apply, or 0
+	expiredAt   block.Cutoffs // under compactMu: the latest cutoffs at the last expiry
+	sealFailure failure       // under sealMu
+	manifest    manifest      // under publishMu
+	unlisted    []uint64      // under publishMu: blocks that the manifest on disk may or may not name
+
+	// Under mu. The lists are replaced, never changed.
+	active *layer // replaced only under writeMu too
+	frozen []*layer
+	blocks []*block.Block
+	nextID uint64
+	closed bool
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	wakeSealer chan struct{}
+}
+
+func (db *DB) now() int64 { return db.opts.Now().UnixMilli() }
+
+func (db *DB) newID() uint64 {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.nextID++
+	return db.nextID
+}
+
+// sources returns the layers as they are now. Blocks may be used only under compactMu.
+func (db *DB) sources() (blocks []*block.Block, frozen []*layer, active *layer) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	return db.blocks, db.frozen, db.active
+}
+
+// Close stops background work and syncs the log. The next Open replays it.
+func (db *DB) Close() error {
+	db.stop()
+	db.background.Wait()
+	for _, mu := range [...]sync.Locker{&db.compactMu, &db.writeMu, &db.sealMu, &db.mu} {
+		mu.Lock()
+		defer mu.Unlock()
+	}
+	if db.closed {
+		return nil
+	}
+	db.closed = true
+	var err error
+	if db.active != nil {
+		err = db.active.log.Close()
+	}
+	for _, b := range db.blocks {
+		err = errors.Join(err, b.Release())
+	}
+	db.blocks = nil
+	return errors.Join(err, db.lock.Close())
+}
+
+// SketchKey returns the secret under which this store's folded values are hashed.
+func (db *DB) SketchKey() *downsample.Key { return &db.key }
+
+// Snapshot returns everything that has been committed. The caller must close it.
+func (db *DB) Snapshot() (*view.Snapshot, error) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	if db.closed {
+		return nil, unavailable(errClosed)
+	}
+	heads := make([]*head.Head, 0, len(db.frozen)+1)
+	for _, l := range db.frozen {
+		heads = append(heads, l.head)
+	}
+	return view.NewSnapshot(db.blocks, append(heads, db.active.head)), nil
+}
+
+// read runs a function on a snapshot.
+func read[T any](db *DB, do func(*view.Snapshot) (T, error)) (result T, err error) {
+	snapshot, err := db.Snapshot()
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, snapshot.Close()) }()
+	return do(snapshot)
+}
+
+// Querier returns the raw samples from mint to maxt, as Prometheus's storage would.
+func (db *DB) Querier(mint, maxt int64) (storage.Querier, error) {
+	snapshot, err := db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Querier(mint, maxt), nil
+}
+
+// Exemplars returns the exemplars from mint to maxt of the series that match any selector.
+func (db *DB) Exemplars(ctx context.Context, mint, maxt int64, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, error) {
+	return read(db, func(s *view.Snapshot) ([]exemplar.QueryResult, error) {
+		return s.Exemplars(ctx, downsample.Closed(mint, maxt), selectors...)
+	})
+}
+
+// Cardinality ranks the series that have samples in the two hours up to the newest
+// one, or up to now if that is earlier.
+func (db *DB) Cardinality(limit int) (Cardinality, error) {
+	return read(db, func(s *view.Snapshot) (Cardinality, error) {
+		newest := min(s.Span().Hi, db.now())
+		return s.Cardinality(downsample.Span{Lo: newest - 2*downsample.Hour, Hi: downsample.Forever}, limit)
+	})
+}

@@ -1,0 +1,137 @@
+package head
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+)
+
+// A Reader decodes streams for one goroutine.
+type Reader struct {
+	cells   cells
+	tokens  []byte
+	samples raw.Samples
+	part    raw.Samples
+	roller  downsample.Roller
+	events  downsample.Rollup
+}
+
+// NewReader returns a reader of the streams that have been taken from h so far.
+func (h *Head) NewReader() *Reader {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return &Reader{cells: h.cells}
+}
+
+// Read returns a stream's samples within a span, in time order. The caller may
+// change them, and they are valid until the next call.
+func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats) (*raw.Samples, error) {
+	r.tokens = r.cells.appendStream(r.tokens[:0], stream.first, stream.tail)
+	if stream.repeats > 0 {
+		r.tokens = binary.AppendUvarint(r.tokens, uint64(stream.repeats)<<tagWidth|tagRepeat)
+	}
+	s := &r.samples
+	s.Reset()
+	// The spare byte lets a token be read as two bytes whatever its length.
+	r.tokens = append(r.tokens, 0)
+	if err := decode(s, r.tokens); err != nil {
+		return nil, err
+	}
+	if stream.unordered {
+		s.Sort(repeats)
+	}
+	r.part = s.Slice(within.Run(s.T))
+	return &r.part, r.part.RenewHints()
+}
+
+// Events returns the fine rows of a stream of events within a span, with sketches
+// of its first so many unique labels. They are valid until the next call.
+func (r *Reader) Events(stream Stream, within downsample.Span, granularity int64, labels int) (*downsample.Rollup, error) {
+	s, err := r.Read(stream, within, raw.KeepAll)
+	if err != nil {
+		return nil, err
+	}
+	r.events.Reset(labels)
+	r.roller.Events(&r.events, s.T, s.V, granularity, func(event int32, label int) uint64 {
+		return binary.LittleEndian.Uint64(s.Notes[event][8*label:])
+	})
+	return &r.events, nil
+}
+
+func decode(s *raw.Samples, tokens []byte) error {
+	var (
+		t, interval, digits int64
+		v                   float64
+		places              uint8
+		start               struct {
+			at  []int
+			age []int64
+		}
+	)
+	// Each token gives at most one sample, and repeats make their own room.
+	times, values := codec.Resize(s.T, len(tokens)), codec.Resize(s.V, len(tokens))
+	n, timed := 0, false
+	for at := 0; at < len(tokens)-1; {
+		b0, b1 := uint64(tokens[at]), uint64(tokens[at+1])
+		token := b0&0x7f | b1<<7&-(b0>>7)
+		if b0&b1 < 0x80 {
+			at += 1 + int(b0>>7)
+		} else {
+			var size int
+			token, size = binary.Uvarint(tokens[at:])
+			at += size
+		}
+		if token&1 == 0 {
+			digits += codec.Unzigzag(token >> 1)
+			t, v = t+interval, codec.FromDecimal(digits, places)
+			times[n], values[n] = t, v
+			n++
+			continue
+		}
+
+		switch argument := token >> tagWidth; token & (1<<tagWidth - 1) {
+		case tagRepeat:
+			if room := n + int(argument) + len(tokens) - at; room > len(times) {
+				times, values = slices.Grow(times[:n], room-n)[:room], slices.Grow(values[:n], room-n)[:room]
+			}
+			for end := n + int(argument); n < end; n++ {
+				t += interval
+				times[n], values[n] = t, v
+			}
+		case tagInterval:
+			if timed {
+				interval += codec.Unzigzag(argument)
+			} else {
+				t, timed = codec.Unzigzag(argument), true
+			}
+		case tagPlaces:
+			places, digits = uint8(argument), 0
+		case tagBits:
+			t, v = t+interval, math.Float64frombits(binary.LittleEndian.Uint64(tokens[at:]))
+			times[n], values[n] = t, v
+			n, at, s.MayBeStale = n+1, at+8, true
+		case tagStart:
+			start.at, start.age = append(start.at, n), append(start.age, codec.Unzigzag(argument))
+		case tagNote:
+			s.Notes = raw.Put(s.Notes, n, tokens[at:at+int(argument)])
+			at += int(argument)
+		case tagHistogram:
+			h, err := raw.UnmarshalHistogram(tokens[at : at+int(argument)])
+			if err != nil {
+				return err
+			}
+			s.H = raw.Put(s.H, n, h)
+			at += int(argument)
+		}
+	}
+	s.T, s.V = times[:n], values[:n]
+	for i, at := range start.at {
+		s.Start = raw.Put(s.Start, at, s.T[at]-start.age[i])
+	}
+	s.Pad()
+	return nil
+}

@@ -1,0 +1,20 @@
+// Package index finds series by their labels.
+//
+// A [Table] is the mutable side: it gives each distinct label set an ID, in a few
+// flat arrays that the collector need not scan. [View.Build] turns any of its
+// series into an immutable index, which a [Reader] searches in place. Blocks
+// store one such index each, and the head keeps a few in memory.
+//
+// A pair is a label's name and value, each led by its length (uvarint), and a label
+// set is its pairs in order of name. An index numbers its pairs in sorted order,
+// so the values of one name are a range, and so are those with one prefix.
+//
+//	index     four lists, each led by its size (uvarint): names, values, postings, series
+//	list      count (uint32), where each item ends (uint32 each), the items
+//	names     the name's first pair (uint32), then the name
+//	values    each pair's value
+//	postings  each pair's series: 0 and gaps (uvarints) for a few, or 1 and a roaring bitmap
+//	series    the gaps between each series' pairs (uvarints)
+//
+// Fixed-size integers are little-endian.
+package index

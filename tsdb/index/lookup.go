@@ -1,0 +1,94 @@
+package index
+
+import (
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+)
+
+// Names returns in order the label names of the given series.
+func (r *Reader) Names(ids []uint32) []string {
+	used := make([]bool, len(r.names))
+	for _, id := range ids {
+		name := 0
+		for pair := range gaps(r.series.at(int(id))).all {
+			name = r.nameOf(pair, name)
+			used[name] = true
+		}
+	}
+	var names []string
+	for i, name := range r.names {
+		if used[i] && name != KindLabel {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// NamesWhere returns in order the label names that some wanted series has; nil wants all.
+func (r *Reader) NamesWhere(wanted func(id uint32) bool) ([]string, error) {
+	var names []string
+	for i, name := range r.names {
+		for pair := r.firstPairs[i]; pair < r.firstPairs[i+1] && name != KindLabel; pair++ {
+			found, err := r.hasWanted(pair, wanted)
+			if err != nil {
+				return nil, err
+			}
+			if found {
+				names = append(names, name)
+				break
+			}
+		}
+	}
+	return names, nil
+}
+
+// Values returns in order the values of a label among the given series, which ascend.
+func (r *Reader) Values(name string, ids []uint32) ([]string, error) {
+	pairs := r.pairsOf(name)
+	used := roaring.New()
+	last := -1
+	for _, id := range ids {
+		if pair, ok := r.pairIn(id, pairs); ok && pair != last {
+			used.AddInt(pair)
+			last = pair
+		}
+	}
+	values := make([]string, 0, used.GetCardinality())
+	for pair := range roaring.Values(used) {
+		values = append(values, strings.Clone(r.value(int(pair))))
+	}
+	return values, nil
+}
+
+// ValuesWhere returns in order the values of a label that some wanted series has; nil wants all.
+func (r *Reader) ValuesWhere(name string, wanted func(id uint32) bool) ([]string, error) {
+	pairs := r.pairsOf(name)
+	values := make([]string, 0, pairs.hi-pairs.lo)
+	for pair := pairs.lo; pair < pairs.hi; pair++ {
+		found, err := r.hasWanted(pair, wanted)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			values = append(values, strings.Clone(r.value(pair)))
+		}
+	}
+	return values, nil
+}
+
+func (r *Reader) hasWanted(pair int, wanted func(id uint32) bool) (found bool, err error) {
+	if wanted == nil {
+		return true, nil
+	}
+	more := func(id uint32) bool {
+		found = wanted(id)
+		return !found
+	}
+	ids, bitmap, err := r.posting(pair)
+	if bitmap != nil {
+		bitmap.Iterate(more)
+	}
+	ids.all(func(id int) bool { return more(uint32(id)) })
+	return found, err
+}

@@ -1,0 +1,167 @@
+package index
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/zeebo/xxh3"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+)
+
+// KindLabel marks the series that are not plain: events, with the rule that
+// folded them, and exemplars. It never shows in a result.
+const KindLabel = "__rollcall__"
+
+// ExemplarKind is the kind of a series that holds another's exemplars.
+const ExemplarKind = "exemplars"
+
+// AppendPair appends a label to a label set, whose names must ascend.
+func AppendPair[T string | []byte](set []byte, name, value T) []byte {
+	return codec.AppendBytes(codec.AppendBytes(set, name), value)
+}
+
+// CutPair takes the first label off a label set. The strings alias it.
+func CutPair(set []byte) (name, value string, rest []byte) {
+	r := codec.NewReader(set)
+	return alias(r.Bytes()), alias(r.Bytes()), r.Rest()
+}
+
+// Labels returns the labels of a set, but for its kind.
+func Labels(set []byte, b *labels.ScratchBuilder) labels.Labels {
+	b.Reset()
+	for len(set) > 0 {
+		var name, value string
+		if name, value, set = CutPair(set); name != KindLabel {
+			b.Add(name, value)
+		}
+	}
+	return b.Labels()
+}
+
+func alias(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// keys is an append-only list of byte strings.
+type keys struct {
+	text []byte
+	ends []int
+}
+
+func (k *keys) at(id uint32) []byte {
+	if id == 0 {
+		return k.text[:k.ends[0]]
+	}
+	return k.text[k.ends[id-1]:k.ends[id]]
+}
+
+// An interner numbers distinct byte strings from 0.
+type interner struct {
+	keys
+	// Each slot holds 32 bits of a key's hash above its ID plus one.
+	slots []uint64
+}
+
+// The seed keeps senders from choosing labels that share a slot.
+var seed = randomSeed()
+
+func (in *interner) intern(key []byte) uint32 {
+	if len(in.ends) >= len(in.slots)*3/4 {
+		in.grow()
+	}
+	hash, mask := xxh3.HashSeed(key, seed)>>32, uint64(len(in.slots)-1)
+	at := hash & mask
+	for ; in.slots[at] != 0; at = (at + 1) & mask {
+		if id := uint32(in.slots[at]) - 1; in.slots[at]>>32 == hash && string(in.at(id)) == string(key) {
+			return id
+		}
+	}
+	in.text = append(in.text, key...)
+	in.ends = append(in.ends, len(in.text))
+	in.slots[at] = hash<<32 | uint64(len(in.ends))
+	return uint32(len(in.ends) - 1)
+}
+
+func (in *interner) grow() {
+	slots := make([]uint64, max(64, 2*len(in.slots)))
+	mask := uint64(len(slots) - 1)
+	for _, slot := range in.slots {
+		if slot != 0 {
+			at := slot >> 32 & mask
+			for slots[at] != 0 {
+				at = (at + 1) & mask
+			}
+			slots[at] = slot
+		}
+	}
+	in.slots = slots
+}
+
+// A Table numbers label sets from 0, and keeps each distinct pair once. It is
+// not safe for concurrent use, but its views are. The zero value is empty.
+type Table struct {
+	pairs  interner
+	series interner // the IDs of each series' pairs, as uvarints
+	key    []byte
+}
+
+// Add returns the ID of a label set, which is Len if it is new.
+func (t *Table) Add(set []byte) uint32 {
+	t.key = t.key[:0]
+	for len(set) > 0 {
+		_, _, rest := CutPair(set)
+		t.key = binary.AppendUvarint(t.key, uint64(t.pairs.intern(set[:len(set)-len(rest)])))
+		set = rest
+	}
+	return t.series.intern(t.key)
+}
+
+// Len returns the number of series.
+func (t *Table) Len() int { return len(t.series.ends) }
+
+// View returns the series added so far. Later additions do not disturb it.
+func (t *Table) View() View { return View{t.pairs.keys, t.series.keys} }
+
+// A View is a table at one moment.
+type View struct{ pairs, series keys }
+
+// Len returns the number of series.
+func (v *View) Len() int { return len(v.series.ends) }
+
+// AppendSet appends a series' label set to dst.
+func (v *View) AppendSet(dst []byte, id uint32) []byte {
+	for r := codec.NewReader(v.series.at(id)); r.More(); {
+		dst = append(dst, v.pairs.at(uint32(r.Uvarint()))...)
+	}
+	return dst
+}
+
+// Kind returns the value of a label set's KindLabel, which aliases the set.
+func Kind(set []byte) string {
+	for len(set) > 0 {
+		name, value, rest := CutPair(set)
+		if name >= KindLabel {
+			if name == KindLabel {
+				return value
+			}
+			break
+		}
+		set = rest
+	}
+	return ""
+}
+
+// WithKind appends to dst a label set that has no kind, with the given one.
+func WithKind(dst, set []byte, kind string) []byte {
+	after := set
+	for len(after) > 0 {
+		name, _, rest := CutPair(after)
+		if name > KindLabel {
+			break
+		}
+		after = rest
+	}
+	dst = slices.Grow(dst, len(set))
+	return append(AppendPair(append(dst, set[:len(set)-len(after)]...), KindLabel, kind), after...)
+}

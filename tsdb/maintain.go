@@ -1,0 +1,212 @@
+package tsdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/compact"
+)
+
+const (
+	syncInterval     = 500 * time.Millisecond
+	sealInterval     = 5 * time.Second
+	maintainInterval = time.Minute
+	// The hour's last scrapes are given this long to arrive before it is sealed.
+	sealDelay = 60 * 1000
+	// Writers do not try sealing again this soon after it failed.
+	sealBackoff = time.Second
+)
+
+type failure struct {
+	err error
+	at  time.Time
+}
+
+func (db *DB) startBackground(ctx context.Context) {
+	every := func(interval time.Duration, wake <-chan struct{}, job string, do func(context.Context) error) {
+		db.background.Go(func() {
+			ticker := time.NewTicker(interval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+				case <-wake:
+				}
+				if err := do(ctx); err != nil && ctx.Err() == nil {
+					db.metrics.failures.WithLabelValues(job).Inc()
+					db.opts.Logger.Error("background work failed, and will be tried again", "job", job, "err", err)
+				}
+			}
+		})
+	}
+	every(syncInterval, nil, "sync", db.syncActive)
+	if !db.opts.Manual {
+		every(sealInterval, db.wakeSealer, "seal", db.sealIfDue)
+		every(maintainInterval, nil, "compact", db.Maintain)
+	}
+}
+
+// syncActive makes unsynced commits durable. If the log cannot, they are sealed instead.
+func (db *DB) syncActive(context.Context) error {
+	_, _, active := db.sources()
+	if active.log.Sync() == nil {
+		return nil
+	}
+	db.writeMu.Lock()
+	defer db.writeMu.Unlock()
+	return db.makeRoom()
+}
+
+// sealIfDue seals by the wall clock, never by the times of samples.
+func (db *DB) sealIfDue(ctx context.Context) error {
+	if err := db.sealFrozen(ctx); err != nil {
+		return err
+	}
+	_, _, active := db.sources()
+	if db.now() >= downsample.Ceil(active.started, downsample.Hour)+sealDelay {
+		return db.Seal(ctx)
+	}
+	return active.head.Catalog.Tidy()
+}
+
+// Seal puts all that has been committed into blocks.
+func (db *DB) Seal(ctx context.Context) error {
+	db.writeMu.Lock()
+	err := errClosed
+	if !db.closed {
+		err = db.rotate()
+	}
+	db.writeMu.Unlock()
+	if err != nil {
+		return unavailable(err)
+	}
+	return db.sealFrozen(ctx)
+}
+
+func (db *DB) sealFrozenOrReport() error {
+	db.sealMu.Lock()
+	last := db.sealFailure
+	db.sealMu.Unlock()
+	if last.err != nil && time.Since(last.at) < sealBackoff {
+		return last.err
+	}
+	return db.sealFrozen(context.Background())
+}
+
+func (db *DB) sealFrozen(ctx context.Context) error {
+	db.sealMu.Lock()
+	defer db.sealMu.Unlock()
+	if db.closed {
+		return unavailable(errClosed)
+	}
+	_, frozen, _ := db.sources()
+	for _, l := range frozen {
+		if err := db.sealLayer(ctx, l); err != nil {
+			err = fmt.Errorf("seal %s: %w", logFile(l.id), err)
+			if ctx.Err() == nil {
+				db.sealFailure = failure{err, time.Now()}
+			}
+			return err
+		}
+	}
+	db.sealFailure = failure{}
+	return nil
+}
+
+func (db *DB) sealLayer(ctx context.Context, l *layer) error {
+	started := time.Now()
+	shares, err := compact.Shares(l.head)
+	if err != nil {
+		return err
+	}
+	var added []block.Meta
+	for _, share := range shares {
+		id := db.newID()
+		meta, err := share.Seal(ctx, db.fs, id)
+		meta.ID, meta.Layer, meta.SealedAt = id, l.id, db.now()
+		if added = append(added, meta); err != nil {
+			for _, meta := range added {
+				db.removeBlock(meta.ID)
+			}
+			return err
+		}
+	}
+	// The log is these samples' only copy until the manifest names their blocks.
+	if err := db.publish(change{added: added, sealed: l}); err != nil {
+		return err
+	}
+	db.finished("seal", started, added...)
+	return nil
+}
+
+func (db *DB) finished(job string, started time.Time, blocks ...block.Meta) {
+	db.metrics.durations.WithLabelValues(job).Observe(time.Since(started).Seconds())
+	for _, meta := range blocks {
+		db.opts.Logger.Info("wrote a block", "job", job, "id", meta.ID, "series", meta.Series, "samples", meta.FineRows,
+			"bytes", meta.Size(), "took", time.Since(started).Round(time.Millisecond))
+	}
+}
+
+// Maintain does the compaction and expiry that are due. It runs every minute by itself.
+func (db *DB) Maintain(ctx context.Context) error {
+	db.compactMu.Lock()
+	defer db.compactMu.Unlock()
+	// Expiry comes first because it frees space, but neither may hold the other up.
+	err := db.expireIfDue(ctx)
+	for {
+		blocks, _, _ := db.sources()
+		picked := compact.Pick(blocks, db.now())
+		if picked == nil {
+			return err
+		}
+		if failed := db.merge(ctx, picked, nil); failed != nil {
+			return errors.Join(err, failed)
+		}
+	}
+}
+
+// Compact seals all that has been committed, merges each partition into one block, and
+// applies retention. With expireNow, a newly shortened retention gets no grace.
+func (db *DB) Compact(ctx context.Context, expireNow bool) error {
+	db.compactMu.Lock()
+	defer db.compactMu.Unlock()
+	var due *expiry
+	if now := db.now(); expireNow || now >= db.graceUntil {
+		due = &expiry{db.opts.Retention, now, downsample.Hour}
+	}
+	if err := db.Seal(ctx); err != nil {
+		return err
+	}
+	blocks, _, _ := db.sources()
+	for _, partition := range compact.Partitions(blocks) {
+		expiring, err := due.among(partition)
+		if err == nil && (len(expiring) > 0 || len(partition) > 1 || !partition[0].Compacted) {
+			err = db.merge(ctx, partition, due)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return db.noteApplied(due)
+}
+
+// merge replaces blocks with one, less what has expired if due is not nil. It runs under compactMu.
+func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) error {
+	started, id := time.Now(), db.newID()
+	meta, err := compact.Merge(ctx, db.fs, id, blocks, due.cutoffs)
+	if err != nil {
+		db.removeBlock(id)
+		return fmt.Errorf("compact: %w", err)
+	}
+	if err := db.publish(change{added: []block.Meta{meta}, replaced: blocks}); err != nil {
+		return err
+	}
+	db.finished("compact", started, meta)
+	return nil
+}

@@ -1,0 +1,169 @@
+package tsdb
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+)
+
+const (
+	manifestFile = "manifest"
+	// formatVersion covers every file of the folder.
+	formatVersion = 1
+)
+
+// The manifest says which files make up the store.
+type manifest struct {
+	Format int `json:"format"`
+	// SealedThrough is the ID of the last log whose samples are all in blocks.
+	SealedThrough uint64 `json:"sealed_through"`
+	// Retention is the policy that was last applied.
+	Retention string       `json:"retention,omitempty"`
+	Blocks    []block.Meta `json:"blocks"`
+}
+
+func checksumLine(data []byte) []byte {
+	return fmt.Appendf(nil, "crc32c %08x\n", crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
+}
+
+// writeChecked replaces a small file with a line of JSON and a line with its checksum.
+func writeChecked[T any](fs vfs.FS, name string, content T) error {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	return vfs.WriteFile(fs, name, slices.Concat(data, []byte("\n"), checksumLine(data)))
+}
+
+func readChecked[T any](fs vfs.FS, name string, content *T) error {
+	file, err := vfs.ReadFile(fs, name)
+	if err != nil {
+		return err
+	}
+	data, checksum, _ := bytes.Cut(file, []byte("\n"))
+	if !bytes.Equal(checksum, checksumLine(data)) {
+		return fmt.Errorf("%s: checksum mismatch: %w", name, ErrCorrupt)
+	}
+	return json.Unmarshal(data, content)
+}
+
+// loadManifest reads the manifest, or starts a new store if the folder has none.
+func (db *DB) loadManifest(names []string) error {
+	if slices.Contains(names, manifestFile) {
+		err := readChecked(db.fs, manifestFile, &db.manifest)
+		if db.manifest.Format != formatVersion && (err == nil || db.manifest.Format != 0) {
+			return fmt.Errorf("the data folder has format %d, and this version of Rollcall reads format %d", db.manifest.Format, formatVersion)
+		}
+		return err
+	}
+	for _, name := range names {
+		if _, _, ok := parseFileName(name); ok {
+			return fmt.Errorf("the data folder has %s but no %s: %w", name, manifestFile, ErrCorrupt)
+		}
+	}
+	key := downsample.NewKey()
+	if err := writeChecked(db.fs, keyFile, key[:]); err != nil {
+		return err
+	}
+	db.manifest = manifest{Format: formatVersion, Retention: db.opts.Retention.String()}
+	return writeChecked(db.fs, manifestFile, db.manifest)
+}
+
+// A change is one atomic step from one set of sources to the next.
+type change struct {
+	// added are blocks that have been written. Empty ones are dropped.
+	added []block.Meta
+	// They replace either some blocks or the oldest frozen layer.
+	replaced []*block.Block
+	sealed   *layer
+	// retention, if set, is the policy that they were written under.
+	retention string
+}
+
+// publish makes a change durable and then visible, and removes what it replaces.
+func (db *DB) publish(c change) error {
+	db.publishMu.Lock()
+	defer db.publishMu.Unlock()
+	blocks, _, _ := db.sources()
+	blocks = slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return slices.Contains(c.replaced, b) })
+	opened, err := db.openBlocks(c.added)
+	blocks = append(blocks, opened...)
+	slices.SortFunc(blocks, func(a, b *block.Block) int { return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.ID, b.ID)) })
+
+	next := db.manifest
+	next.Blocks, next.Retention = nil, cmp.Or(c.retention, next.Retention)
+	for _, b := range blocks {
+		next.Blocks = append(next.Blocks, b.Meta)
+	}
+	if c.sealed != nil {
+		next.SealedThrough = c.sealed.id
+	}
+	if err == nil {
+		// Or the manifest could outlive, in a crash, the names of its blocks.
+		err = db.fs.SyncDir()
+	}
+	if err == nil {
+		err = writeChecked(db.fs, manifestFile, next)
+	}
+	if err != nil {
+		// The new manifest may have taken the old one's place all the same.
+		for _, b := range opened {
+			db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())
+		}
+		if writeChecked(db.fs, manifestFile, db.manifest) == nil {
+			db.removeUnlisted()
+		}
+		return err
+	}
+
+	db.manifest = next
+	db.mu.Lock()
+	db.blocks = blocks
+	if c.sealed != nil {
+		db.frozen = slices.Clone(db.frozen[1:])
+	}
+	db.mu.Unlock()
+
+	if c.sealed != nil {
+		db.remove(logFile(c.sealed.id))
+	}
+	for _, b := range c.replaced {
+		db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())
+	}
+	db.removeUnlisted()
+	return err
+}
+
+func (db *DB) openBlocks(metas []block.Meta) (opened []*block.Block, err error) {
+	for _, meta := range metas {
+		if !meta.Span.Empty() && err == nil {
+			var b *block.Block
+			if b, err = block.Open(db.fs, meta); err == nil {
+				opened = append(opened, b)
+				continue
+			}
+		}
+		db.removeBlock(meta.ID)
+	}
+	return opened, err
+}
+
+func (db *DB) removeUnlisted() {
+	for _, id := range db.unlisted {
+		db.removeBlock(id)
+	}
+	db.unlisted = nil
+}
+
+func (db *DB) removeBlock(id uint64) {
+	names := block.Files(id)
+	db.remove(names[:]...)
+}

@@ -1,0 +1,219 @@
+package raw
+
+import (
+	"fmt"
+
+	"github.com/prometheus/prometheus/model/histogram"
+	"github.com/prometheus/prometheus/model/value"
+	"github.com/prometheus/prometheus/prompb"
+	"github.com/prometheus/prometheus/tsdb/chunkenc"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+)
+
+// A Histogram is a native histogram with either integer or float counts.
+type Histogram struct {
+	Int   *histogram.Histogram
+	Float *histogram.FloatHistogram
+}
+
+// IsZero reports whether there is no histogram.
+func (h Histogram) IsZero() bool { return h.Int == nil && h.Float == nil }
+
+// ToFloat returns a copy with float counts, made in dst if that is not nil.
+func (h Histogram) ToFloat(dst *histogram.FloatHistogram) *histogram.FloatHistogram {
+	switch {
+	case h.Int != nil:
+		return h.Int.ToFloat(dst)
+	case dst == nil:
+		return h.Float.Copy()
+	}
+	h.Float.CopyTo(dst)
+	return dst
+}
+
+// Value returns the float that stands for h: its count, or a stale marker.
+func (h Histogram) Value() float64 {
+	var count, sum float64
+	if h.Int != nil {
+		count, sum = float64(h.Int.Count), h.Int.Sum
+	} else {
+		count, sum = h.Float.Count, h.Float.Sum
+	}
+	if value.IsStaleNaN(sum) {
+		return sum
+	}
+	return count
+}
+
+// Validate reports what is wrong with h.
+func (h Histogram) Validate() error {
+	if h.Int != nil {
+		return h.Int.Validate()
+	}
+	return h.Float.Validate()
+}
+
+// Marshal returns the form in which the log and the head keep h.
+func (h Histogram) Marshal() ([]byte, error) {
+	var message prompb.Histogram
+	if h.Int != nil {
+		message = prompb.FromIntHistogram(0, h.Int)
+	} else {
+		message = prompb.FromFloatHistogram(0, h.Float)
+	}
+	return message.Marshal()
+}
+
+// UnmarshalHistogram undoes Marshal.
+func UnmarshalHistogram(data []byte) (Histogram, error) {
+	var message prompb.Histogram
+	if err := message.Unmarshal(data); err != nil {
+		return Histogram{}, fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
+	}
+	if message.IsFloatHistogram() {
+		return Histogram{Float: message.ToFloatHistogram()}, nil
+	}
+	return Histogram{Int: message.ToIntHistogram()}, nil
+}
+
+// A chunk is rewritten whenever a bucket is added, so it must stay short.
+const maxChunkLen = 240
+
+// AppendHistograms appends a column of hs to dst, as Prometheus's chunks: each is
+// its encoding (byte) and its bytes, with positions in the column for times.
+func AppendHistograms(dst []byte, hs []Histogram) ([]byte, error) {
+	var (
+		chunk    chunkenc.Chunk
+		appender chunkenc.Appender
+		err      error
+	)
+	flush := func() {
+		if chunk != nil {
+			dst = codec.AppendBytes(append(dst, byte(chunk.Encoding())), chunk.Bytes())
+			chunk = nil
+		}
+	}
+	for i, h := range hs {
+		if h.IsZero() {
+			flush()
+			continue
+		}
+		encoding := chunkenc.EncHistogram
+		if h.Int == nil {
+			encoding = chunkenc.EncFloatHistogram
+		}
+		if chunk == nil || chunk.Encoding() != encoding || chunk.NumSamples() >= maxChunkLen {
+			flush()
+			if chunk, err = chunkenc.NewEmptyChunk(encoding); err != nil {
+				return nil, err
+			}
+			if appender, err = chunk.Appender(); err != nil {
+				return nil, err
+			}
+		}
+		var next chunkenc.Chunk
+		var recoded bool
+		if h.Int != nil {
+			next, recoded, appender, err = appender.AppendHistogram(nil, 0, int64(i), h.Int, false)
+		} else {
+			next, recoded, appender, err = appender.AppendFloatHistogram(nil, 0, int64(i), h.Float, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if next != nil {
+			if !recoded {
+				flush()
+			}
+			chunk = next
+		}
+	}
+	flush()
+	return dst, nil
+}
+
+// DecodeHistograms fills dst[run] from a column of len(dst) histograms.
+func DecodeHistograms(dst []Histogram, column []byte, run downsample.Run) error {
+	clear(dst)
+	r := codec.NewReader(column)
+	for r.More() {
+		encoding, data := chunkenc.Encoding(r.Byte()), r.Bytes()
+		if err := r.Err(); err != nil {
+			return err
+		}
+		chunk, err := chunkenc.FromData(encoding, data)
+		if err != nil {
+			return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
+		}
+		it := chunk.Iterator(nil)
+		for kind := it.Next(); kind != chunkenc.ValNone && it.AtT() < int64(run.Hi); kind = it.Next() {
+			at := it.AtT()
+			if at+int64(chunk.NumSamples()) <= int64(run.Lo) {
+				break
+			}
+			switch {
+			case at < int64(run.Lo):
+			case kind == chunkenc.ValHistogram:
+				_, dst[at].Int = it.AtHistogram(nil)
+			default:
+				_, dst[at].Float = it.AtFloatHistogram(nil)
+			}
+		}
+		if err := it.Err(); err != nil {
+			return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
+		}
+	}
+	return nil
+}
+
+// RenewHints gives histograms the counter-reset hints that Prometheus would read
+// back. A hint speaks of the sample before, so it goes out of date when samples move.
+func (s *Samples) RenewHints() error {
+	if len(s.H) == 0 {
+		return nil
+	}
+	column, err := AppendHistograms(nil, s.H)
+	if err != nil {
+		return err
+	}
+	return DecodeHistograms(s.H, column, downsample.Run{Hi: int32(len(s.H))})
+}
+
+// AppendThinned appends the samples of src that decide each hour's increase: its
+// first and last, and those on both sides of a reset or a change of type.
+func (s *Samples) AppendThinned(src *Samples) {
+	var previous, current *histogram.FloatHistogram
+	kept, last := -1, -1
+	keep := func(i int) {
+		if i > kept {
+			s.Append(src, downsample.Run{Lo: int32(i), Hi: int32(i + 1)})
+			kept = i
+		}
+	}
+	for i, t := range src.T {
+		if value.IsStaleNaN(src.V[i]) {
+			continue
+		}
+		if previous, current = current, previous; len(src.H) == 0 || src.H[i].IsZero() {
+			current = nil
+		} else {
+			current = src.H[i].ToFloat(current)
+		}
+		if last < 0 || downsample.Ceil(t, downsample.Hour) != downsample.Ceil(src.T[last], downsample.Hour) || isBreak(previous, current) {
+			keep(last)
+			keep(i)
+		}
+		last = i
+	}
+	keep(last)
+}
+
+func isBreak(a, b *histogram.FloatHistogram) bool {
+	if a == nil || b == nil {
+		return a != b
+	}
+	return a.Schema != b.Schema || (a.CounterResetHint == histogram.GaugeType) != (b.CounterResetHint == histogram.GaugeType) ||
+		b.CounterResetHint != histogram.GaugeType && b.DetectReset(a)
+}

@@ -1,0 +1,101 @@
+package tsdb
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/head"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+)
+
+// A log record is one batch. A log names each series before its first sample,
+// so that it can be replayed with nothing else.
+//
+//	record   names and runs, each led by its size (uvarint); samples
+//	names    for each new series: ID (uvarint), label set led by its size
+//	runs     for each run of samples of one series: ID less the last run's (varint), count (uvarint)
+//	sample   time less the last sample's (zigzag) above an "extras" bit (uvarint), value (uint64), [extras]
+//	extras   flags (byte), [time less start time (varint)], [note or histogram, led by its size]
+const (
+	extraStart = 1 << iota
+	extraNote
+	extraHistogram
+)
+
+// extras are what a sample may carry besides its time and value.
+type extras struct {
+	flags    byte
+	startAge int64
+	data     []byte
+}
+
+func appendSample(dst []byte, sinceLast int64, v float64, hasExtras bool) []byte {
+	header := codec.Zigzag(sinceLast) << 1
+	if hasExtras {
+		header |= 1
+	}
+	return binary.LittleEndian.AppendUint64(binary.AppendUvarint(dst, header), math.Float64bits(v))
+}
+
+func appendExtras(dst []byte, e extras) []byte {
+	dst = append(dst, e.flags)
+	if e.flags&extraStart != 0 {
+		dst = binary.AppendVarint(dst, e.startAge)
+	}
+	if e.flags&(extraNote|extraHistogram) != 0 {
+		dst = codec.AppendBytes(dst, e.data)
+	}
+	return dst
+}
+
+// applyRecord adds a record's samples to a head. When replaying, ids maps the
+// log's IDs to those of the head's catalog; otherwise it is nil, as they are the same.
+func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
+	samples := codec.NewReader(record)
+	names, runs := codec.NewReader(samples.Bytes()), codec.NewReader(samples.Bytes())
+	for ids != nil && names.More() {
+		logged := int(names.Uvarint())
+		if logged >= len(*ids) {
+			*ids = raw.Put(*ids, logged, 0)
+		}
+		(*ids)[logged] = h.Catalog.Add(names.Bytes(), Alias{})
+	}
+
+	a := h.Appender()
+	defer a.Close()
+	var id, t int64
+	for runs.More() {
+		switch id += runs.Varint(); {
+		case ids == nil:
+			a.Select(uint32(id))
+		case uint64(id) < uint64(len(*ids)):
+			a.Select((*ids)[id])
+		default:
+			return ErrCorrupt
+		}
+		for range runs.Uvarint() {
+			header := samples.Uvarint()
+			t += codec.Unzigzag(header >> 1)
+			v := math.Float64frombits(samples.Uint64())
+			if header&1 != 0 {
+				applyExtras(&a, &samples)
+			}
+			a.Add(t, v)
+		}
+	}
+	return samples.Err()
+}
+
+func applyExtras(a *head.Appender, r *codec.Reader) {
+	flags := r.Byte()
+	if flags&extraStart != 0 {
+		a.Start(r.Varint())
+	}
+	if flags&extraNote != 0 {
+		a.Note(r.Bytes())
+	}
+	if flags&extraHistogram != 0 {
+		a.Histogram(r.Bytes())
+	}
+}

@@ -1,0 +1,81 @@
+package view
+
+import (
+	"fmt"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+)
+
+// check refuses matchers that could only give an empty or a wrong answer.
+func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error {
+	named := false
+	tested := make([]string, len(matchers))
+	for i, m := range matchers {
+		switch tested[i] = m.Name; m.Name {
+		case index.KindLabel:
+			return fmt.Errorf("%w %s: the label is reserved", index.ErrBadMatcher, m)
+		case index.WhereLabel:
+			where, err := index.ParseWhere(m)
+			if err != nil {
+				return err
+			}
+			tested[i] = where.Label
+		case labels.MetricName:
+			named = named || m.Type == labels.MatchEqual || m.Type == labels.MatchRegexp && len(m.SetMatches()) > 0
+		}
+	}
+	// A selector that names no metric is not about the folded ones in particular.
+	if !named || len(matchers) == 1 {
+		return nil
+	}
+	parts, _, err := s.parts(span)
+	for i := 0; i < len(parts) && err == nil; i++ {
+		err = parts[i].checkFolds(span, matchers, tested)
+	}
+	return err
+}
+
+func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, tested []string) error {
+	kinds, err := p.index.ValuesWhere(index.KindLabel, nil)
+	if err != nil {
+		return err
+	}
+	for _, kind := range kinds {
+		if kind == index.ExemplarKind {
+			continue
+		}
+		fold, err := downsample.ParseFold(kind)
+		if err != nil {
+			return err
+		}
+		var folded string
+		rest := []*labels.Matcher{{Type: labels.MatchEqual, Name: index.KindLabel, Value: kind}}
+		for i, m := range matchers {
+			matchesAll := m.Type == labels.MatchRegexp && m.Value == ".*"
+			if tested[i] != index.BucketLabel && fold.Folds(tested[i]) && !matchesAll {
+				folded = tested[i]
+			} else {
+				rest = append(rest, m)
+			}
+		}
+		if folded == "" {
+			continue
+		}
+		ids, err := p.index.Select(rest)
+		if err != nil {
+			return err
+		}
+		if ids = p.alive(ids, span); len(ids) > 0 {
+			return FoldedError("filter", folded, p.index.Value(ids[0], labels.MetricName), fold)
+		}
+	}
+	return nil
+}
+
+// FoldedError says that a label cannot be used because a rule folded it.
+func FoldedError(use, label, metric string, fold *downsample.Fold) error {
+	return fmt.Errorf("%w: cannot %s by %q, which the rule for %s (%s) does not keep as a label", index.ErrBadMatcher, use, label, metric, fold)
+}

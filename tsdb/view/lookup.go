@@ -1,0 +1,191 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/prometheus/model/exemplar"
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+)
+
+// collect returns the sorted union of what find gives for each part. A part is
+// whole if it is a block that lies inside the span, so that all its series count.
+func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers []*labels.Matcher, find func(p *part, whole bool) ([]string, error)) ([]string, error) {
+	if err := s.check(span, matchers); err != nil {
+		return nil, err
+	}
+	parts, _, err := s.parts(span)
+	if err != nil {
+		return nil, err
+	}
+	var all []string
+	done := map[indexKey]bool{}
+	for i := range parts {
+		p := &parts[i]
+		if done[p.key] {
+			continue
+		}
+		done[p.key] = p.block != nil && span.Intersect(p.span) == p.span
+		found, err := find(p, done[p.key])
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		all = union(all, found)
+	}
+	return all, nil
+}
+
+func union(a, b []string) []string {
+	if len(a) == 0 || slices.Equal(a, b) {
+		return b
+	}
+	both := make([]string, 0, len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		order := strings.Compare(a[0], b[0])
+		both = append(both, min(a[0], b[0]))
+		if order <= 0 {
+			a = a[1:]
+		}
+		if order >= 0 {
+			b = b[1:]
+		}
+	}
+	return append(append(both, a...), b...)
+}
+
+func (p *part) selectAlive(matchers []*labels.Matcher, span downsample.Span, whole bool) ([]uint32, error) {
+	ids, err := p.index.Select(matchers)
+	if whole {
+		return ids, err
+	}
+	return p.alive(ids, span), err
+}
+
+func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
+	var one [1]uint32
+	return func(id uint32) bool {
+		one[0] = id
+		return len(p.alive(one[:], span)) > 0
+	}
+}
+
+// LabelNames returns in order the label names of the matching series. It reads only indexes.
+func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matchers ...*labels.Matcher) ([]string, error) {
+	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
+		switch {
+		case len(matchers) > 0:
+			ids, err := p.selectAlive(matchers, span, whole)
+			return p.index.Names(ids), err
+		case whole:
+			return p.index.NamesWhere(nil)
+		}
+		return p.index.NamesWhere(p.isAlive(span))
+	})
+}
+
+// LabelValues returns in order the values of a label among the matching series. It reads only indexes.
+func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name string, matchers ...*labels.Matcher) ([]string, error) {
+	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
+		switch {
+		case name == index.KindLabel:
+			return nil, nil
+		case len(matchers) > 0:
+			ids, err := p.selectAlive(matchers, span, whole)
+			if err != nil {
+				return nil, err
+			}
+			return p.index.Values(name, ids)
+		case whole:
+			return p.index.ValuesWhere(name, nil)
+		}
+		return p.index.ValuesWhere(name, p.isAlive(span))
+	})
+}
+
+// Exemplars returns the exemplars within a span of the series that match any selector.
+func (s *Snapshot) Exemplars(ctx context.Context, span downsample.Span, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, error) {
+	var results []exemplar.QueryResult
+	var b labels.ScratchBuilder
+	for _, matchers := range selectors {
+		sel, err := s.selectAny(span, append(slices.Clip(matchers), onlyExemplars))
+		if err != nil {
+			return nil, err
+		}
+		r := sel.NewReader()
+		for i := range sel.Series {
+			samples, err := r.Samples(i, span)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return nil, err
+			}
+			result := exemplar.QueryResult{SeriesLabels: sel.Labels(i, nil, &b)}
+			for j, t := range samples.T {
+				result.Exemplars = append(result.Exemplars, exemplar.Exemplar{Labels: index.Labels(samples.Notes[j], &b), Value: samples.V[j], Ts: t, HasTs: true})
+			}
+			if len(result.Exemplars) > 0 {
+				results = append(results, result)
+			}
+		}
+	}
+	slices.SortFunc(results, func(a, b exemplar.QueryResult) int { return labels.Compare(a.SeriesLabels, b.SeriesLabels) })
+	return slices.CompactFunc(results, func(a, b exemplar.QueryResult) bool { return labels.Equal(a.SeriesLabels, b.SeriesLabels) }), nil
+}
+
+// Cardinality tells which metrics and labels make the most series.
+type Cardinality struct {
+	Series, LabelPairs int
+	MinTime, MaxTime   int64
+
+	SeriesByMetric, ValuesByLabel, BytesByLabel, SeriesByPair []Count
+}
+
+// A Count is one row of a ranking.
+type Count struct {
+	Name  string
+	Value uint64
+}
+
+// Cardinality ranks the series that have samples within a span.
+func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, error) {
+	sel, err := s.Select(span)
+	if err != nil {
+		return Cardinality{}, err
+	}
+	series := map[labels.Label]uint64{}
+	var all downsample.Span
+	for i := range sel.Series {
+		reader, id := sel.named(i)
+		reader.EachLabel(id, func(name, value string) { series[labels.Label{Name: name, Value: value}]++ })
+		all = all.Hull(sel.Span(i))
+	}
+	byMetric, values, bytes, byPair := map[string]uint64{}, map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
+	for pair, n := range series {
+		if pair.Name == index.KindLabel {
+			continue
+		}
+		if pair.Name == labels.MetricName {
+			byMetric[strings.Clone(pair.Value)] = n
+		}
+		values[pair.Name]++
+		bytes[pair.Name] += n * uint64(len(pair.Name)+len(pair.Value))
+		byPair[pair.Name+"="+pair.Value] = n
+	}
+	return Cardinality{
+		len(sel.Series), len(byPair), min(all.Lo+1, all.Hi), all.Hi,
+		top(byMetric, limit), top(values, limit), top(bytes, limit), top(byPair, limit),
+	}, nil
+}
+
+func top(counts map[string]uint64, limit int) []Count {
+	ranking := make([]Count, 0, len(counts))
+	for name, n := range maps.All(counts) {
+		ranking = append(ranking, Count{name, n})
+	}
+	slices.SortFunc(ranking, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Name, b.Name)) })
+	return ranking[:min(limit, len(ranking))]
+}

@@ -1,0 +1,203 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/prometheus/prometheus/model/histogram"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/tsdb/chunkenc"
+	"github.com/prometheus/prometheus/util/annotations"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+)
+
+// ErrRawExpired is the warning on an answer that lacks samples because only their rollups are left.
+var ErrRawExpired = errors.New("raw samples have expired in part of this range, and this query needs them: that part is left out")
+
+// A Querier presents a snapshot's raw samples as Prometheus's storage does.
+// The series of one set must be iterated by one goroutine.
+type Querier struct {
+	*Snapshot
+	span    downsample.Span
+	readers []*Reader
+}
+
+// Querier returns a querier of the times from mint to maxt. Closing it closes the snapshot.
+func (s *Snapshot) Querier(mint, maxt int64) *Querier {
+	return &Querier{Snapshot: s, span: downsample.Closed(mint, maxt)}
+}
+
+// Stats counts what has been read.
+func (q *Querier) Stats() (series int, stats Stats) {
+	for _, r := range q.readers {
+		series += len(r.sel.Series)
+		stats.Add(r.Stats)
+	}
+	return series, stats
+}
+
+// LabelValues implements storage.Querier.
+func (q *Querier) LabelValues(ctx context.Context, name string, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
+	values, err := q.Snapshot.LabelValues(ctx, q.span, name, matchers...)
+	return limited(values, hints), nil, err
+}
+
+// LabelNames implements storage.Querier.
+func (q *Querier) LabelNames(ctx context.Context, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
+	names, err := q.Snapshot.LabelNames(ctx, q.span, matchers...)
+	return limited(names, hints), nil, err
+}
+
+func limited(all []string, hints *storage.LabelHints) []string {
+	if hints != nil && hints.Limit > 0 {
+		return all[:min(len(all), hints.Limit)]
+	}
+	return all
+}
+
+// Select implements storage.Querier. The series always come sorted.
+func (q *Querier) Select(ctx context.Context, _ bool, hints *storage.SelectHints, matchers ...*labels.Matcher) storage.SeriesSet {
+	span := q.span
+	if hints != nil {
+		span = downsample.Closed(hints.Start, hints.End)
+	}
+	sel, err := q.Snapshot.Select(span, matchers...)
+	if err != nil {
+		return storage.ErrSeriesSet(err)
+	}
+	reader := sel.NewReader()
+	q.readers = append(q.readers, reader)
+	set := &seriesSet{series: make([]storedSeries, len(sel.Series))}
+	var b labels.ScratchBuilder
+	for i, s := range sel.Series {
+		if i%4096 == 0 && ctx.Err() != nil {
+			return storage.ErrSeriesSet(ctx.Err())
+		}
+		set.series[i] = storedSeries{sel.Labels(i, nil, &b), reader, i, span}
+		if s.RolledThrough > span.Lo && set.warnings == nil && (hints == nil || hints.Func != "series") {
+			set.warnings.Add(ErrRawExpired)
+		}
+	}
+	slices.SortFunc(set.series, func(a, b storedSeries) int { return labels.Compare(a.labels, b.labels) })
+	return set
+}
+
+type seriesSet struct {
+	series   []storedSeries
+	next     int
+	warnings annotations.Annotations
+}
+
+func (s *seriesSet) Next() bool {
+	s.next++
+	return s.next <= len(s.series)
+}
+
+func (s *seriesSet) At() storage.Series                { return &s.series[s.next-1] }
+func (*seriesSet) Err() error                          { return nil }
+func (s *seriesSet) Warnings() annotations.Annotations { return s.warnings }
+
+type storedSeries struct {
+	labels labels.Labels
+	reader *Reader
+	number int
+	span   downsample.Span
+}
+
+func (s *storedSeries) Labels() labels.Labels { return s.labels }
+
+func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
+	it, ok := reuse.(*iterator)
+	if !ok {
+		it = new(iterator)
+	}
+	it.samples.Reset()
+	// A row of events is stamped with its end, which may lie past the last event.
+	life := s.reader.sel.Span(s.number).Widen(downsample.Hour)
+	it.series, it.unread, it.at, it.err = s, s.span.Intersect(life), -1, nil
+	return it
+}
+
+// An iterator holds a day of samples at a time.
+type iterator struct {
+	series  *storedSeries
+	unread  downsample.Span
+	samples raw.Samples
+	at      int
+	err     error
+}
+
+func (it *iterator) Next() chunkenc.ValueType {
+	it.at++
+	for it.at >= it.samples.Len() {
+		if it.unread.Empty() || it.err != nil {
+			return chunkenc.ValNone
+		}
+		it.loadDay()
+	}
+	return it.valueType()
+}
+
+func (it *iterator) loadDay() {
+	day := downsample.Span{Lo: it.unread.Lo, Hi: min(it.unread.Hi, downsample.Ceil(it.unread.Lo+1, downsample.Day))}
+	it.samples.Reset()
+	it.unread.Lo, it.at = day.Hi, 0
+	var s *raw.Samples
+	if s, it.err = it.series.reader.Samples(it.series.number, day); it.err == nil {
+		it.samples.Append(s, downsample.Run{Hi: int32(s.Len())})
+	}
+}
+
+// timestamp tells vet that Seek is not meant to be io.Seeker's.
+type timestamp = int64
+
+func (it *iterator) Seek(t timestamp) chunkenc.ValueType {
+	before := max(t, downsample.Never) - 1
+	for {
+		if it.at = downsample.Seek(it.samples.T, min(max(it.at, 0), it.samples.Len()), before); it.at < it.samples.Len() {
+			return it.valueType()
+		}
+		it.unread.Lo = max(it.unread.Lo, before)
+		if it.unread.Empty() || it.err != nil {
+			return chunkenc.ValNone
+		}
+		it.loadDay()
+	}
+}
+
+func (it *iterator) valueType() chunkenc.ValueType {
+	switch {
+	case len(it.samples.H) == 0 || it.samples.H[it.at].IsZero():
+		return chunkenc.ValFloat
+	case it.samples.H[it.at].Int != nil:
+		return chunkenc.ValHistogram
+	}
+	return chunkenc.ValFloatHistogram
+}
+
+func (it *iterator) At() (int64, float64) { return it.AtT(), it.samples.V[it.at] }
+func (it *iterator) AtT() int64           { return it.samples.T[it.at] }
+func (it *iterator) Err() error           { return it.err }
+
+func (it *iterator) AtST() int64 {
+	if len(it.samples.Start) == 0 {
+		return 0
+	}
+	return it.samples.Start[it.at]
+}
+
+func (it *iterator) AtHistogram(dst *histogram.Histogram) (int64, *histogram.Histogram) {
+	if dst == nil {
+		dst = new(histogram.Histogram)
+	}
+	it.samples.H[it.at].Int.CopyTo(dst)
+	return it.AtT(), dst
+}
+
+func (it *iterator) AtFloatHistogram(dst *histogram.FloatHistogram) (int64, *histogram.FloatHistogram) {
+	return it.AtT(), it.samples.H[it.at].ToFloat(dst)
+}

@@ -1,0 +1,127 @@
+// Package view reads blocks and heads as one store.
+//
+// A [Snapshot] pins the sources that a query may need. Selecting from it finds the
+// matching series in each source's index and joins them by fingerprint, so that a
+// [Series] is a list of members, one for each source that has it. No labels are built
+// until someone asks. A [Reader] then turns a series into rows or raw samples.
+//
+// Members are usually disjoint in time, and their rollups simply follow one another.
+// Where late data makes them overlap, those hours are read raw, the newest write
+// winning, and summarised again.
+package view
+
+import (
+	"errors"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/head"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
+)
+
+// A Snapshot is the sources of the store at one moment, oldest layer first.
+type Snapshot struct {
+	blocks []*block.Block
+	heads  []*head.Head
+}
+
+// NewSnapshot holds the given blocks until Close. The caller must not change either list.
+func NewSnapshot(blocks []*block.Block, heads []*head.Head) *Snapshot {
+	for _, b := range blocks {
+		b.Hold()
+	}
+	return &Snapshot{blocks, heads}
+}
+
+// Close lets go of the blocks. Nothing taken from the snapshot may be used afterwards.
+func (s *Snapshot) Close() error {
+	var err error
+	for _, b := range s.blocks {
+		err = errors.Join(err, b.Release())
+	}
+	s.blocks = nil
+	return err
+}
+
+// Span returns the span from the oldest sample to the newest.
+func (s *Snapshot) Span() downsample.Span {
+	var span downsample.Span
+	for _, b := range s.blocks {
+		span = span.Hull(b.Span)
+	}
+	for _, h := range s.heads {
+		span = span.Hull(h.Stats().Span)
+	}
+	return span
+}
+
+// IsRolled reports whether raw samples may have expired within a span.
+func (s *Snapshot) IsRolled(span downsample.Span) bool {
+	for _, b := range s.blocks {
+		if b.RolledThrough > span.Lo && b.Span.Overlaps(span) {
+			return true
+		}
+	}
+	return false
+}
+
+// A part is one index, with the block or head whose series it names.
+type part struct {
+	index *index.Reader
+	// Parts with one key number the same series alike.
+	key  indexKey
+	span downsample.Span
+
+	block *block.Contents
+	head  *head.Head
+	first uint32 // the head's ID of the index's first series
+}
+
+type indexKey struct {
+	digest  [2]uint64
+	segment *index.Reader
+}
+
+// parts opens the sources that overlap a span, and counts them.
+func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err error) {
+	for _, b := range s.blocks {
+		if !b.Span.Overlaps(span) {
+			continue
+		}
+		contents, err := b.Contents()
+		if err != nil {
+			return nil, 0, err
+		}
+		parts = append(parts, part{index: contents.Index, key: indexKey{digest: b.IndexDigest}, span: b.Span, block: contents})
+		sources++
+	}
+	for _, h := range s.heads {
+		stats := h.Stats()
+		if !stats.Span.Overlaps(span) {
+			continue
+		}
+		segments, err := h.Catalog.Segments()
+		if err != nil {
+			return nil, 0, err
+		}
+		for _, segment := range segments {
+			parts = append(parts, part{index: segment.Reader, key: indexKey{segment: segment.Reader}, span: stats.Span, head: h, first: segment.First})
+		}
+		sources++
+	}
+	return parts, sources, nil
+}
+
+// visit passes the position of each of ids that has samples within a span.
+func (p *part) visit(ids []uint32, span downsample.Span, do func(i int, life raw.Life, stream head.Stream)) {
+	if p.block == nil {
+		p.head.Visit(ids, p.first, span, do)
+		return
+	}
+	for i, id := range ids {
+		if life := p.block.Life(id); life.Overlaps(span) {
+			do(i, life, head.Stream{})
+		}
+	}
+}
