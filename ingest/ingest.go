@@ -1,0 +1,116 @@
+// Package ingest turns what senders send into batches for the database. A
+// subpackage decodes each wire format; this package holds what they share.
+//
+// Senders spell a series the same way every time. So a format does not parse
+// labels: it hashes their bytes as they lie in the request and pushes the hash
+// on a [Queue], which looks many up at once. A known series costs no parsing,
+// sorting or allocation. Only on a miss is the format asked for the labels,
+// which are then validated and matched against the rules:
+//
+//	hash ─ look up ─┬─ known ─────────────────────────────┬─ Writer.Add
+//	                └─ decode ─ validate ─ apply the rule ─┘
+//
+// A series that a rule folds is never remembered by its spelling, because
+// folded values are unbounded. It takes the lower path for every event, so
+// that path does not allocate either.
+//
+// A bad sample hurts only itself. The [Writer] counts it, describes the first
+// few, and commits the rest. No description holds a value that a rule folds or
+// might have folded.
+package ingest
+
+import (
+	"cmp"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+)
+
+// Format is a way to spell series on the wire.
+type Format int
+
+// The formats that have a decoder.
+const (
+	RemoteWrite1 Format = iota
+	RemoteWrite2
+	PutLines
+	PutJSON
+)
+
+var dialects = [...]dialect{
+	RemoteWrite1: {protocol: "remote_write"},
+	RemoteWrite2: {protocol: "remote_write"},
+	PutLines:     {protocol: "opentsdb_line", mergeRepeats: true},
+	PutJSON:      {protocol: "opentsdb_http", mergeRepeats: true},
+}
+
+type dialect struct {
+	protocol     string // in metrics and logs
+	mergeRepeats bool   // a label may be given twice with one value
+}
+
+// source is what the writers of one format share.
+type source struct {
+	dialect
+	// The same bytes mean different series in two formats, or under two sets
+	// of rules, so each format of each Ingester hashes with its own seed.
+	seed            uint64
+	stored, refused prometheus.Counter
+	// One broken sender must not flood the log.
+	logRefusal, logFailure rate.Sometimes
+}
+
+const logInterval = 10 * time.Second
+
+// Options configure an Ingester. All are optional.
+type Options struct {
+	// Rules must be valid. The first that matches a series applies.
+	Rules      []downsample.Rule
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Ingester makes Writers for one database. It is safe for concurrent use.
+type Ingester struct {
+	db             *tsdb.DB
+	rules          rules
+	logger         *slog.Logger
+	sources        [len(dialects)]source
+	failedRequests *prometheus.CounterVec
+}
+
+// New returns an Ingester that writes to db.
+func New(db *tsdb.DB, opts Options) *Ingester {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(opts.Registerer).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	stored := counter("rollcall_ingest_samples_total",
+		"Samples, histograms and events that were accepted and are visible to queries.", "protocol")
+	refused := counter("rollcall_ingest_refused_total",
+		"Samples, exemplars, metadata and lines that were refused while the rest of their batch was stored.", "protocol")
+	in := &Ingester{
+		db:     db,
+		rules:  compileRules(opts.Rules),
+		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		failedRequests: counter("rollcall_ingest_failed_requests_total",
+			"Write requests that failed as a whole, by HTTP status.", "protocol", "code"),
+	}
+	for format, d := range dialects {
+		in.sources[format] = source{
+			dialect:    d,
+			seed:       rand.Uint64(),
+			stored:     stored.WithLabelValues(d.protocol),
+			refused:    refused.WithLabelValues(d.protocol),
+			logRefusal: rate.Sometimes{Interval: logInterval},
+			logFailure: rate.Sometimes{Interval: logInterval},
+		}
+	}
+	return in
+}

@@ -1,0 +1,133 @@
+package opentsdb
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+)
+
+// OpenTSDB tells seconds from milliseconds by size.
+const (
+	maxSeconds      = math.MaxUint32
+	maxMilliseconds = 9_999_999_999_999
+)
+
+var (
+	errTimestamp = errors.New("the timestamp must be a positive number of seconds or milliseconds")
+	errValue     = errors.New("the value must be a finite decimal number")
+)
+
+// sample is the time and value of a point, or why it has none.
+type sample struct {
+	t   int64
+	v   float64
+	err error
+}
+
+func parseSample(in *ingest.Ingester, timestamp, value []byte) sample {
+	t, ok := parseTimestamp(timestamp)
+	if !ok {
+		return sample{err: fmt.Errorf("%w, not %s", errTimestamp, in.Mention(timestamp))}
+	}
+	v, ok := parseValue(value)
+	if !ok {
+		return sample{err: fmt.Errorf("%w, not %s", errValue, in.Mention(value))}
+	}
+	return sample{t: t, v: v}
+}
+
+// alias returns the alias of the sample's series. A bad sample gets none, so
+// that its series is refused as malformed: a field may be missing, and then
+// the labels are not those that were meant and must not be trusted to a rule.
+func (s *sample) alias(w *ingest.Writer, spelling []byte) tsdb.Alias {
+	if s.err != nil {
+		return tsdb.Alias{}
+	}
+	return w.Hash(spelling)
+}
+
+// parseTimestamp returns milliseconds. Anything finer is cut off.
+func parseTimestamp(text []byte) (int64, bool) {
+	var whole int64
+	i := 0
+	for ; i < len(text) && isDigit(text[i]) && whole <= maxMilliseconds; i++ {
+		whole = whole*10 + int64(text[i]-'0')
+	}
+	var thousandths int64
+	if i > 0 && i < len(text) && text[i] == '.' {
+		weight := int64(100)
+		for i++; i < len(text) && isDigit(text[i]); i++ {
+			thousandths += weight * int64(text[i]-'0')
+			weight /= 10
+		}
+	}
+	switch {
+	case i < len(text):
+		return parseExponentTimestamp(text)
+	case whole > maxSeconds:
+		return whole, whole <= maxMilliseconds
+	}
+	t := whole*1000 + thousandths
+	return t, t > 0
+}
+
+// parseExponentTimestamp is for JSON encoders that print a double as 1.7E9.
+func parseExponentTimestamp(text []byte) (int64, bool) {
+	v, ok := parseValue(text)
+	if !ok || v <= 0 || !bytes.ContainsAny(text, "eE") {
+		return 0, false
+	}
+	return parseTimestamp(strconv.AppendFloat(nil, v, 'f', -1, 64))
+}
+
+// exactDigits is how many decimal digits a float64 always holds exactly.
+const exactDigits = 15
+
+var powersOfTen = [exactDigits + 1]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
+
+// parseValue returns the float64 nearest to a decimal number.
+func parseValue(text []byte) (float64, bool) {
+	var mantissa int64
+	digits, point := 0, -1
+	for i, c := range text {
+		switch {
+		case isDigit(c):
+			mantissa = mantissa*10 + int64(c-'0')
+			digits++
+		case c == '.' && point < 0:
+			point = digits
+		case c != '-' || i > 0:
+			return parseAnyValue(text)
+		}
+	}
+	if digits == 0 || digits > exactDigits {
+		return parseAnyValue(text)
+	}
+	v := float64(mantissa)
+	if point >= 0 {
+		// Both operands are exact, so the quotient is correctly rounded.
+		v /= powersOfTen[digits-point]
+	}
+	if text[0] == '-' {
+		v = -v
+	}
+	return v, true
+}
+
+func parseAnyValue(text []byte) (float64, bool) {
+	// ParseFloat alone would also take NaN, Inf, hexadecimal and underscores.
+	for _, c := range text {
+		if !isDigit(c) && c != '.' && c != '-' && c != '+' && c != 'e' && c != 'E' {
+			return 0, false
+		}
+	}
+	v, err := strconv.ParseFloat(string(text), 64)
+	return v, err == nil
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }

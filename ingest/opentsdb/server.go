@@ -1,0 +1,140 @@
+// Package opentsdb receives OpenTSDB's put lines and its /api/put.
+//
+// As in OpenTSDB, one port speaks both, and a connection's first byte tells
+// which. Lines are handled a read at a time: all that are complete are run,
+// committed without waiting for the disk, and only then dropped from the
+// buffer, so a commit that fails can be tried again. A series' spelling is the
+// text of its metric and tags, which is parsed only when its hash is unknown.
+package opentsdb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rollcall-tsdb/rollcall/ingest"
+)
+
+const (
+	// backlogTime lets Shutdown accept the connections that the kernel already has.
+	backlogTime = 50 * time.Millisecond
+
+	httpHeaderTimeout = 30 * time.Second
+	httpReadTimeout   = 5 * time.Minute
+)
+
+// Server serves the OpenTSDB port.
+type Server struct {
+	in           *ingest.Ingester
+	version      string
+	logger       *slog.Logger
+	interpreters sync.Pool
+
+	stopping, aborted context.Context // Shutdown has begun; it has run out of time
+	stop, abort       context.CancelFunc
+	mu                sync.Mutex // orders the start of Serve and of Shutdown
+	running           sync.WaitGroup
+
+	open, stored, refused atomic.Int64 // for the stats command
+}
+
+// NewServer returns a Server that gives version in reply to that command.
+func NewServer(in *ingest.Ingester, version string, logger *slog.Logger) *Server {
+	s := &Server{in: in, version: version, logger: cmp.Or(logger, slog.New(slog.DiscardHandler))}
+	s.interpreters.New = func() any { return newInterpreter(s) }
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.aborted, s.abort = context.WithCancel(context.Background())
+	return s
+}
+
+// Serve takes put lines from l, and gives connections that speak HTTP to h.
+// It closes l, and returns nil if Shutdown was the reason.
+func (s *Server) Serve(l net.Listener, h http.Handler) error {
+	defer l.Close()
+	s.mu.Lock()
+	if s.stopping.Err() != nil {
+		s.mu.Unlock()
+		return nil
+	}
+	s.running.Add(1)
+	s.mu.Unlock()
+	defer s.running.Done()
+
+	web := newHandoff(l.Addr())
+	defer s.serveHTTP(web, h)()
+	defer context.AfterFunc(s.stopping, func() {
+		pause(s.aborted, backlogTime)
+		_ = l.Close()
+	})()
+	for {
+		conn, err := l.Accept()
+		switch {
+		case err == nil:
+			s.running.Go(func() { s.serveConn(conn, web) })
+		case s.stopping.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default: // Such as running out of file descriptors, which passes.
+			s.logger.Warn("Could not accept a connection on the OpenTSDB port", "err", err)
+			pause(s.stopping, maxRetryDelay)
+		}
+	}
+}
+
+// serveHTTP serves l in the background. The function it returns lets the
+// requests in progress finish.
+func (s *Server) serveHTTP(l net.Listener, h http.Handler) (finish func()) {
+	server := &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: httpHeaderTimeout,
+		ReadTimeout:       httpReadTimeout,
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+	}
+	s.running.Go(func() { _ = server.Serve(l) }) // A handoff fails only by being closed.
+	return func() {
+		if server.Shutdown(s.aborted) != nil {
+			_ = server.Close()
+		}
+	}
+}
+
+func (s *Server) serveConn(conn net.Conn, web *handoff) {
+	c := &lineConn{server: s, conn: conn, buffer: make([]byte, 0, minBufferBytes)}
+	defer context.AfterFunc(s.aborted, func() { _ = conn.Close() })()
+	defer context.AfterFunc(s.stopping, func() { _ = conn.SetReadDeadline(time.Now().Add(quietTime)) })()
+
+	switch err := c.read(); {
+	case err != nil:
+	case 'A' <= c.buffer[0] && c.buffer[0] <= 'Z':
+		web.give(&replayConn{Conn: conn, unread: c.buffer})
+		return
+	case c.buffer[0] < ' ' && c.buffer[0] != '\n' && !isSpace(c.buffer[0]):
+		// TLS or STUN, in whose handshakes a web page could plant lines.
+	default:
+		s.open.Add(1)
+		defer s.open.Add(-1)
+		c.serve()
+	}
+	_ = conn.Close()
+}
+
+// Shutdown stops accepting, stores the lines that have arrived and finishes the
+// requests in progress. If ctx ends first it cuts them off and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	inTime := context.AfterFunc(ctx, s.abort)
+	s.running.Wait()
+	if !inTime() {
+		return ctx.Err()
+	}
+	return nil
+}
