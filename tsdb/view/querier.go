@@ -61,6 +61,28 @@ func limited(all []string, hints *storage.LabelHints) []string {
 
 // Select implements storage.Querier. The series always come sorted.
 func (q *Querier) Select(ctx context.Context, _ bool, hints *storage.SelectHints, matchers ...*labels.Matcher) storage.SeriesSet {
+	// The engine selects for every selector, even those whose answer it has been given.
+	return &lazySet{open: func() storage.SeriesSet { return q.open(ctx, hints, matchers) }}
+}
+
+// A lazySet does nothing until it is used.
+type lazySet struct {
+	storage.SeriesSet
+	open func() storage.SeriesSet
+}
+
+func (s *lazySet) opened() storage.SeriesSet {
+	if s.SeriesSet == nil {
+		s.SeriesSet = s.open()
+	}
+	return s.SeriesSet
+}
+
+func (s *lazySet) Next() bool                        { return s.opened().Next() }
+func (s *lazySet) Err() error                        { return s.opened().Err() }
+func (s *lazySet) Warnings() annotations.Annotations { return s.opened().Warnings() }
+
+func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers []*labels.Matcher) storage.SeriesSet {
 	span := q.span
 	if hints != nil {
 		span = downsample.Closed(hints.Start, hints.End)

@@ -42,6 +42,7 @@ type Selection struct {
 
 var (
 	noExemplars   = labels.MustNewMatcher(labels.MatchNotEqual, index.KindLabel, index.ExemplarKind)
+	notPlain      = labels.MustNewMatcher(labels.MatchNotEqual, index.KindLabel, "")
 	onlyExemplars = labels.MustNewMatcher(labels.MatchEqual, index.KindLabel, index.ExemplarKind)
 )
 
@@ -51,6 +52,11 @@ func (s *Snapshot) Select(span downsample.Span, matchers ...*labels.Matcher) (*S
 		return nil, err
 	}
 	return s.selectAny(span, append(slices.Clip(matchers), noExemplars))
+}
+
+// SelectEvents is Select for series of events alone.
+func (s *Snapshot) SelectEvents(span downsample.Span, matchers ...*labels.Matcher) (*Selection, error) {
+	return s.selectAny(span, append([]*labels.Matcher{notPlain, noExemplars}, matchers...))
 }
 
 // SelectAll returns every series, those that hold exemplars too.

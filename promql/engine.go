@@ -1,0 +1,242 @@
+package promql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	upstream "github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/parser"
+	"github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/util/annotations"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
+)
+
+var (
+	// ErrBadQuery marks a query that is malformed, or past a limit that is known before it runs.
+	ErrBadQuery = errors.New("bad query")
+	// ErrBusy marks a query that was turned away because too many others run or wait.
+	ErrBusy = errors.New("too many queries at once")
+)
+
+const (
+	defaultSubqueryStep = time.Minute
+	// So many queries may wait for each one that may run. A dashboard sends all its panels at once.
+	waitingPerSlot = 50
+	bytesPerPoint  = 16
+)
+
+// Options are all optional.
+type Options struct {
+	Timeout       time.Duration // 2m
+	Lookback      time.Duration // 5m
+	MaxConcurrent int           // 20
+	MaxMemory     int64         // bytes a query; 1 GiB
+	Logger        *slog.Logger
+
+	// experimental turns on all that Prometheus's own test scripts assume.
+	experimental bool
+}
+
+// An Engine answers queries. It is safe for concurrent use.
+type Engine struct {
+	db       *tsdb.DB
+	opts     Options
+	parser   parser.Parser
+	upstream *upstream.Engine
+	// A query holds a place in admitted while it waits or runs, and one in running while it runs.
+	admitted, running chan struct{}
+}
+
+// NewEngine returns an engine on a store.
+func NewEngine(db *tsdb.DB, opts Options) *Engine {
+	opts.Timeout = cmp.Or(opts.Timeout, 2*time.Minute)
+	opts.Lookback = cmp.Or(opts.Lookback, 5*time.Minute)
+	opts.MaxConcurrent = cmp.Or(opts.MaxConcurrent, 20)
+	opts.MaxMemory = cmp.Or(opts.MaxMemory, 1<<30)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+
+	functions := maps.Clone(parser.Functions)
+	functions[uniqueCount.Name] = uniqueCount
+	p := guardedParser{parser.NewParser(parser.Options{
+		Functions:                   functions,
+		EnableExperimentalFunctions: opts.experimental,
+		EnableBinopFillModifiers:    opts.experimental,
+		EnableUnquotedUTF8Names:     opts.experimental,
+	})}
+	return &Engine{
+		db: db, opts: opts, parser: p,
+		admitted: make(chan struct{}, opts.MaxConcurrent*(1+waitingPerSlot)),
+		running:  make(chan struct{}, opts.MaxConcurrent),
+		upstream: upstream.NewEngine(upstream.EngineOpts{
+			Logger:                   opts.Logger,
+			Parser:                   p,
+			MaxSamples:               int(opts.MaxMemory / bytesPerPoint),
+			Timeout:                  opts.Timeout,
+			LookbackDelta:            opts.Lookback,
+			NoStepSubqueryIntervalFn: func(int64) int64 { return defaultSubqueryStep.Milliseconds() },
+			EnableAtModifier:         true,
+			EnableNegativeOffset:     true,
+			EnableDelayedNameRemoval: opts.experimental,
+			UseStartTimestamps:       opts.experimental,
+		}),
+	}
+}
+
+// A Request is a query and its times, in milliseconds. With no Step, it is an instant query at Start.
+type Request struct {
+	Query            string
+	Start, End, Step int64
+	// Lookback overrides the engine's.
+	Lookback time.Duration
+}
+
+// A Result is a query's answer.
+type Result struct {
+	// Value is one of Prometheus's Matrix, Vector, Scalar and String.
+	Value       parser.Value
+	Annotations annotations.Annotations
+	Stats       Stats
+}
+
+// Stats tell where an answer came from.
+type Stats struct {
+	Series     int64
+	RawSamples int64
+	RollupRows int64
+	// RollupSamples are the samples that those rows stand for.
+	RollupSamples   int64
+	Queued, Elapsed time.Duration
+}
+
+func (s *Stats) add(series int, read view.Stats) {
+	s.Series += int64(series)
+	s.RawSamples += read.RawSamples
+	s.RollupRows += read.RollupRows
+	s.RollupSamples += read.RollupSamples
+}
+
+// A badQueryError is an ErrBadQuery that keeps the wording of its cause.
+type badQueryError struct{ error }
+
+func (e badQueryError) Unwrap() []error { return []error{ErrBadQuery, e.error} }
+
+func badQuery(format string, args ...any) error { return badQueryError{fmt.Errorf(format, args...)} }
+
+// Parse parses a query.
+func (e *Engine) Parse(query string) (parser.Expr, error) {
+	expr, err := e.parser.ParseExpr(query)
+	if err != nil {
+		return nil, badQueryError{err}
+	}
+	return expr, nil
+}
+
+// ParseSelectors parses series selectors.
+func (e *Engine) ParseSelectors(selectors []string) ([][]*labels.Matcher, error) {
+	matchers, err := e.parser.ParseMetricSelectors(selectors)
+	if err != nil {
+		return nil, badQueryError{err}
+	}
+	return matchers, nil
+}
+
+// Query answers a query. It stops when ctx ends, or at the engine's timeout.
+func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.opts.Timeout)
+	defer cancel()
+	arrived := time.Now()
+	select {
+	case e.admitted <- struct{}{}:
+		defer func() { <-e.admitted }()
+	default:
+		return nil, fmt.Errorf("%w: %d are running and %d waiting", ErrBusy, cap(e.running), cap(e.admitted)-cap(e.running))
+	}
+	select {
+	case e.running <- struct{}{}:
+		defer func() { <-e.running }()
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting behind %d running queries: %w", cap(e.running), ctx.Err())
+	}
+
+	started := time.Now()
+	result, err := e.run(ctx, r)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, fmt.Errorf("query stopped after %s: %w", time.Since(arrived).Round(time.Millisecond), ctx.Err())
+		}
+		return nil, err
+	}
+	result.Stats.Queued, result.Stats.Elapsed = started.Sub(arrived), time.Since(started)
+	return result, nil
+}
+
+// unclosed keeps the engine from closing a snapshot that it did not open.
+type unclosed struct{ storage.Querier }
+
+func (unclosed) Close() error { return nil }
+
+func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
+	if r.Step == 0 {
+		r.End = r.Start
+	}
+	if err := checkTimes(r); err != nil {
+		return nil, err
+	}
+	snapshot, err := e.db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, snapshot.Close()) }()
+	querier := snapshot.Querier(0, 0)
+	query, err := e.prepare(ctx, r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
+		querier = snapshot.Querier(mint, maxt)
+		return unclosed{querier}, nil
+	}))
+	if err != nil {
+		return nil, badQueryError{err}
+	}
+
+	statement := query.Statement().(*parser.EvalStmt)
+	p := &planner{
+		ctx: ctx, engine: e, snapshot: snapshot,
+		lookback: statement.LookbackDelta.Milliseconds(), tables: map[parser.Expr]*table{},
+	}
+	steps := newGrid(r.Start, r.End, max(r.Step, 1))
+	if err := checkSubqueries(statement.Expr, steps); err != nil {
+		return nil, err
+	}
+	if err := p.rewrite(&statement.Expr, steps); err != nil {
+		return nil, err
+	}
+	if t := p.tableOf(statement.Expr); t != nil && !e.opts.experimental {
+		value, err := p.answer(t, r.Step == 0)
+		return &Result{value, p.annotations, p.stats}, err
+	}
+
+	if err := p.handOver(); err != nil {
+		return nil, err
+	}
+	// The query is not closed: that would hand the answer's points to a pool while the caller reads them.
+	result := query.Exec(ctx)
+	if tooMany := upstream.ErrTooManySamples(""); errors.As(result.Err, &tooMany) {
+		return nil, fmt.Errorf("%w: %w", p.outOfMemory(), result.Err)
+	}
+	p.stats.add(querier.Stats())
+	return &Result{result.Value, p.annotations.Merge(result.Warnings), p.stats}, result.Err
+}
+
+func (e *Engine) prepare(ctx context.Context, r Request, q storage.Queryable) (upstream.Query, error) {
+	opts := upstream.NewPrometheusQueryOpts(false, r.Lookback, nil)
+	if r.Step == 0 {
+		return e.upstream.NewInstantQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start))
+	}
+	return e.upstream.NewRangeQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start), time.UnixMilli(r.End), time.Duration(r.Step)*time.Millisecond)
+}

@@ -1,0 +1,137 @@
+package promql
+
+import (
+	"time"
+
+	"github.com/prometheus/prometheus/model/histogram"
+	upstream "github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+)
+
+// The rows of a series of native histograms summarise their counts, which gives
+// each window's times. The histograms themselves come thinned: in whole hours, only
+// those that decide the increase. Prometheus's functions do the arithmetic on them.
+
+// A histogramFunc gives the value of the kth window of s.layout, which holds the
+// given samples. If it returns nil, the window keeps the float that it sets.
+type histogramFunc func(s *scanner, k int, samples upstream.Series, float *float64) *histogram.FloatHistogram
+
+// finishHistograms replaces the values of the windows that hold histograms.
+func (s *scanner) finishHistograms(series int, f *function, out []float64) ([]*histogram.FloatHistogram, error) {
+	l := &s.layout
+	thinned, err := s.reader.Thinned(series, l.windows.plan)
+	if err != nil {
+		return nil, err
+	}
+	all := upstream.Series{Metric: s.selection.Labels(series, nil, &s.builder)}
+	// histogramsBefore[i] and floatsBefore[i] count the points made of the first i samples.
+	histogramsBefore, floatsBefore := make([]int, thinned.Len()+1), make([]int, thinned.Len()+1)
+	for i, t := range thinned.T {
+		switch {
+		case len(thinned.H) > 0 && !thinned.H[i].IsZero():
+			all.Histograms = append(all.Histograms, upstream.HPoint{T: t, H: thinned.H[i].ToFloat(nil)})
+		case !isAbsent(thinned.V[i]):
+			all.Floats = append(all.Floats, upstream.FPoint{T: t, F: thinned.V[i]})
+		}
+		histogramsBefore[i+1], floatsBefore[i+1] = len(all.Histograms), len(all.Floats)
+	}
+
+	histograms := make([]*histogram.FloatHistogram, len(out))
+	size := 0
+	for k := range out {
+		run := downsample.Closed(l.merged.FirstT[k], l.merged.LastT[k]).Run(thinned.T)
+		samples := upstream.Series{
+			Metric:     all.Metric,
+			Floats:     all.Floats[floatsBefore[run.Lo]:floatsBefore[run.Hi]],
+			Histograms: all.Histograms[histogramsBefore[run.Lo]:histogramsBefore[run.Hi]],
+		}
+		if len(samples.Histograms) == 0 || isAbsent(out[k]) {
+			continue
+		}
+		if histograms[k] = f.histogram(s, k, samples, &out[k]); histograms[k] != nil {
+			size += histograms[k].Size()
+		}
+	}
+	return histograms, s.reserve(size)
+}
+
+func firstHistogram(s *scanner, k int, samples upstream.Series, _ *float64) *histogram.FloatHistogram {
+	return histogramAt(samples.Histograms[0], s.layout.merged.FirstT[k])
+}
+
+func lastHistogram(s *scanner, k int, samples upstream.Series, _ *float64) *histogram.FloatHistogram {
+	return histogramAt(samples.Histograms[len(samples.Histograms)-1], s.layout.merged.LastT[k])
+}
+
+func histogramAt(point upstream.HPoint, t int64) *histogram.FloatHistogram {
+	if point.T != t {
+		return nil
+	}
+	return point.H.Copy()
+}
+
+// callOver calls one of Prometheus's functions with a window that is exactly the given span.
+func (s *scanner) callOver(name string, samples upstream.Series, span downsample.Span, float *float64) *histogram.FloatHistogram {
+	args := parser.Expressions{&parser.MatrixSelector{
+		VectorSelector: &parser.VectorSelector{PosRange: s.position},
+		Range:          time.Duration(span.Hi-span.Lo) * time.Millisecond,
+		EndPos:         s.position.End,
+	}}
+	result, annotations := upstream.FunctionCalls[name](nil, upstream.Matrix{samples}, args, &upstream.EvalNodeHelper{Ts: span.Hi})
+	s.annotations.Merge(annotations)
+	if len(result) == 0 {
+		*float = absent
+		return nil
+	}
+	*float = result[0].F
+	return result[0].H
+}
+
+// change returns the change between a span's first and last sample, with no extrapolation.
+func (s *scanner) change(counter bool, samples upstream.Series, span downsample.Span, float *float64) *histogram.FloatHistogram {
+	if first, last := samples.Histograms[0], samples.Histograms[len(samples.Histograms)-1]; first.T != span.Lo || last.T != span.Hi {
+		// The floats at its edge may have left nothing but a rollup.
+		samples.Floats = []upstream.FPoint{{T: span.Lo}}
+	}
+	if counter {
+		return s.callOver("increase", samples, span, float)
+	}
+	return s.callOver("delta", samples, span, float)
+}
+
+func (e extrapolation) histogram(s *scanner, k int, samples upstream.Series, float *float64) *histogram.FloatHistogram {
+	l := &s.layout
+	change := s.change(e.counter, samples, downsample.Span{Lo: l.merged.FirstT[k], Hi: l.merged.LastT[k]}, float)
+	if change == nil {
+		return nil
+	}
+	factor := l.stretches[k].factor
+	if e.counter {
+		factor = l.stretches[k].counterFactor(samples.Histograms[0].H.Count, change.Count)
+	}
+	if !e.perSecond {
+		factor *= l.scale(k)
+	}
+	return change.Mul(factor)
+}
+
+func (i instant) histogram(s *scanner, k int, samples upstream.Series, float *float64) *histogram.FloatHistogram {
+	row := s.layout.runs[k].Hi - 1
+	last := downsample.Span{Lo: s.rows.Starts()[row], Hi: s.rows.LastT[row]}
+	if last.Empty() {
+		return s.callOver(s.name, samples, s.layout.spans[k], float)
+	}
+	for len(samples.Histograms) > 1 && samples.Histograms[0].T < last.Lo {
+		samples.Histograms = samples.Histograms[1:]
+	}
+	change := s.change(i.counter, samples, last, float)
+	switch {
+	case change == nil:
+		return nil
+	case i.counter:
+		return change.Div(seconds(last.Hi - last.Lo))
+	}
+	return change.Div(s.rows.Values[downsample.Count][row] - 1)
+}

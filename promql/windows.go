@@ -1,0 +1,176 @@
+package promql
+
+import (
+	"sort"
+
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+)
+
+// A window is a selector with the stretch of time that it looks at from each step.
+type window struct {
+	selector *parser.VectorSelector
+	length   int64
+	grid     grid
+}
+
+func (*planner) matrixWindow(e *parser.MatrixSelector, g grid) window {
+	return window{e.VectorSelector.(*parser.VectorSelector), e.Range.Milliseconds(), g}
+}
+
+// at returns the span that was asked for at a step.
+func (w window) at(step int) downsample.Span {
+	end := w.grid.at(step)
+	if w.selector.Timestamp != nil {
+		end = min(max(*w.selector.Timestamp, -2*maxTime), 2*maxTime)
+	}
+	end -= w.selector.OriginalOffset.Milliseconds()
+	return downsample.Span{Lo: end - w.length, Hi: end}
+}
+
+// extent returns the span of all steps.
+func (w window) extent() downsample.Span {
+	if w.grid.n == 0 {
+		return downsample.Span{}
+	}
+	return w.at(0).Hull(w.at(w.grid.n - 1))
+}
+
+// reach returns the span of all steps once their edges have moved to whole rows or hours.
+func (w window) reach() downsample.Span {
+	reach := w.extent().Widen(downsample.Hour)
+	reach.Lo -= downsample.Hour
+	return reach
+}
+
+// A resolution is how finely a series is stored.
+type resolution struct {
+	// granularity is that of rows of events, and 1 for raw samples.
+	granularity int64
+	// rolledThrough is the hour up to which only rollups are left.
+	rolledThrough int64
+}
+
+// windows are a window's spans at one resolution.
+//
+// For events, both edges move up to the granularity and cover one row at least.
+// An edge where only rollups are left then moves down to the hour, and the window
+// covers one hour at least. Functions scale their results to the span asked for.
+type windows struct {
+	resolution
+	asked, used []downsample.Span
+	// The first so many steps reach back to where only rollups are left.
+	hourly int
+	plan   *downsample.Plan
+}
+
+// resolve works out a window's spans for a function.
+func (w window) resolve(r resolution, f *function) *windows {
+	ws := &windows{resolution: r, asked: make([]downsample.Span, w.grid.n)}
+	for step := range ws.asked {
+		span := w.at(step)
+		if r.granularity > 1 {
+			span.Hi = downsample.Ceil(span.Hi, r.granularity)
+			span.Lo = min(downsample.Ceil(span.Lo, r.granularity), span.Hi-r.granularity)
+		}
+		if ws.asked[step] = span; span.Lo < r.rolledThrough {
+			ws.hourly = step + 1
+		}
+	}
+	if ws.used = ws.asked; ws.hourly == 0 {
+		ws.plan = downsample.NewPlan(ws.used, f.Demand, r.rolledThrough)
+		return ws
+	}
+
+	ws.used = append(make([]downsample.Span, 0, len(ws.asked)+ws.hourly), ws.asked...)
+	var next []downsample.Span
+	for step, span := range ws.asked[:ws.hourly] {
+		if span.Hi <= r.rolledThrough {
+			span.Hi = downsample.Floor(span.Hi, downsample.Hour)
+		}
+		lastHour := min(span.Hi, r.rolledThrough) - downsample.Hour
+		if span.Lo = min(downsample.Floor(span.Lo, downsample.Hour), lastHour); f.lastHourOnly {
+			span.Lo = lastHour
+		}
+		if ws.used[step] = span; span.Hi < ws.asked[step].Hi {
+			next = append(next, hourAfter(span))
+		}
+	}
+	ws.plan = downsample.NewPlan(append(ws.used, next...), f.Demand, r.rolledThrough)
+	return ws
+}
+
+func hourAfter(s downsample.Span) downsample.Span {
+	return downsample.Span{Lo: s.Hi, Hi: s.Hi + downsample.Hour}
+}
+
+// A layout is where the windows fall among a series' rows. It depends on their
+// times and counts alone, so the series of one target share it.
+type layout struct {
+	windows       *windows
+	firstT, lastT []int64
+	counts        []float64
+
+	// These have an entry for each window that holds any rows.
+	steps []int32
+	runs  []downsample.Run
+	spans []downsample.Span
+	// merged has each window's times and count.
+	merged downsample.Rows
+	// stretches is filled by the functions that extrapolate.
+	stretches []stretch
+}
+
+// fit brings the layout up to date with a series' rows.
+func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function) {
+	counts := rows.Column(downsample.Count)
+	if l.windows == ws && downsample.Identical(l.lastT, rows.LastT) && downsample.Identical(l.firstT, rows.FirstT) && downsample.Identical(l.counts, counts) {
+		return
+	}
+	l.windows, l.counts = ws, append(l.counts[:0], counts...)
+	l.firstT, l.lastT = append(l.firstT[:0], rows.FirstT...), append(l.lastT[:0], rows.LastT...)
+	l.steps, l.runs, l.spans, l.stretches = l.steps[:0], l.runs[:0], l.spans[:0], l.stretches[:0]
+
+	lo, hi := 0, 0
+	first := sort.Search(len(ws.used), func(step int) bool { return ws.used[step].Hi >= rows.LastT[0]-downsample.Hour })
+	for step := first; step < len(ws.used) && lo < rows.Len(); step++ {
+		span := ws.used[step]
+		lo, hi = downsample.Seek(rows.LastT, lo, span.Lo), downsample.Seek(rows.LastT, hi, span.Hi)
+		run := downsample.Run{Lo: int32(lo), Hi: int32(hi)}
+		if step < ws.hourly && hi < rows.Len() && span.Hi < ws.asked[step].Hi && rows.Starts()[hi] <= ws.asked[step].Hi && isTooThin(rows, run, ws.asked[step], f) {
+			// Rounding down would leave a hole where the series begins, so its first hour stands in.
+			span = hourAfter(span)
+			run = downsample.Run{Lo: run.Hi, Hi: int32(downsample.Seek(rows.LastT, hi, span.Hi))}
+		}
+		if run.Lo < run.Hi {
+			l.steps, l.runs, l.spans = append(l.steps, int32(step)), append(l.runs, run), append(l.spans, span)
+		}
+	}
+	l.merged.Reset()
+	l.merged.AppendMerged(rows, l.runs, f.Need&(1<<downsample.Count))
+}
+
+// isTooThin reports whether a run has too few samples for a function to give a value.
+func isTooThin(rows *downsample.Rows, run downsample.Run, asked downsample.Span, f *function) bool {
+	if run.Lo == run.Hi {
+		return true
+	}
+	single := rows.Starts()[run.Lo] == rows.LastT[run.Hi-1]
+	return single && f.needsTwo && asked.Hi-asked.Lo <= downsample.Hour
+}
+
+// scale returns how much longer the span asked for is than the one that window k uses.
+func (l *layout) scale(k int) float64 {
+	asked := l.windows.asked[l.steps[k]]
+	return float64(asked.Hi-asked.Lo) / float64(l.spans[k].Hi-l.spans[k].Lo)
+}
+
+// hourlyWindows returns how many of the layout's windows reach back to where only rollups are left.
+func (l *layout) hourlyWindows() int {
+	k := 0
+	for k < len(l.steps) && int(l.steps[k]) < l.windows.hourly {
+		k++
+	}
+	return k
+}
