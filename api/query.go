@@ -1,0 +1,138 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	upstream "github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/api/promjson"
+	"github.com/rollcall-tsdb/rollcall/promql"
+)
+
+const maxSteps = 11_000
+
+func (a *API) query(c *call) error {
+	at := param(&c.params, "time", time.Now().UnixMilli(), parseTime)
+	return a.evaluate(c, promql.Request{Start: at, End: at})
+}
+
+func (a *API) queryRange(c *call) error {
+	c.require("start", "end", "step")
+	start, end := c.orderedBounds()
+	step := param(&c.params, "step", 0, parseDuration).Milliseconds()
+	if step <= 0 {
+		c.reject("step", errors.New("zero or negative query resolution step widths are not accepted. The least is 1ms"))
+	} else if (end-start)/step > maxSteps {
+		c.reject("step", errors.New("exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution (?step=XX)"))
+	}
+	return a.evaluate(c, promql.Request{Start: start, End: end, Step: step})
+}
+
+// evaluate completes a request that has its times, runs it and responds.
+func (a *API) evaluate(c *call, request promql.Request) error {
+	request.Query = c.form.Get("query")
+	request.Lookback = max(0, param(&c.params, "lookback_delta", 0, parseDuration))
+	limit, patience := c.limit(), param(&c.params, "timeout", 0, parsePositiveDuration)
+	if c.err != nil {
+		return c.err
+	}
+	ctx := c.r.Context()
+	if patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	result, err := a.opts.Engine.Query(ctx, request)
+	if errors.Is(err, promql.ErrBadQuery) {
+		return invalidParameter("query", err)
+	} else if err != nil {
+		return err
+	}
+
+	c.notes = result.Annotations
+	value := result.Value
+	switch v := value.(type) {
+	case upstream.Matrix:
+		value = truncate(c, v, limit)
+	case upstream.Vector:
+		value = truncate(c, v, limit)
+	}
+	c.respond(func(out *promjson.Writer) {
+		out.Raw(`{"resultType":`)
+		out.String(string(value.Type()))
+		out.Raw(`,"result":`)
+		out.Value(value)
+		if c.form.Get("stats") != "" {
+			out.Raw(`,"stats":`)
+			writeStats(out, result.Stats)
+		}
+		out.Raw("}")
+	})
+	return nil
+}
+
+// writeStats gives Prometheus's shape, with 0 for what the engine does not
+// measure apart, and then where the samples came from.
+func writeStats(out *promjson.Writer, s promql.Stats) {
+	seconds := func(before string, d time.Duration) { out.Raw(before); out.Number(d.Seconds()) }
+	count := func(before string, n int64) { out.Raw(before); out.Int(n) }
+
+	seconds(`{"timings":{"evalTotalTime":`, s.Elapsed)
+	seconds(`,"resultSortTime":0,"queryPreparationTime":0,"innerEvalTime":`, s.Elapsed)
+	seconds(`,"execQueueTime":`, s.Queued)
+	seconds(`,"execTotalTime":`, s.Queued+s.Elapsed)
+	count(`},"samples":{"totalQueryableSamples":`, s.RawSamples+s.RollupSamples)
+	count(`,"samplesRead":`, s.RawSamples+s.RollupRows)
+	count(`,"seriesTouched":`, s.Series)
+	count(`,"peakSamples":0},"sources":{"rawSamples":`, s.RawSamples)
+	count(`,"rollupRows":`, s.RollupRows)
+	count(`,"rollupSamples":`, s.RollupSamples)
+	out.Raw("}}")
+}
+
+// expression parses the query parameter. It returns the call's first error, if any.
+func (a *API) expression(c *call) (parser.Expr, error) {
+	expr, err := a.opts.Engine.Parse(c.form.Get("query"))
+	if err != nil {
+		c.reject("query", err)
+	}
+	return expr, c.err
+}
+
+func (a *API) queryExemplars(c *call) error {
+	start, end := c.orderedBounds()
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	selectors := parser.ExtractSelectors(expr)
+	if len(selectors) == 0 {
+		return constant("[]")(c)
+	}
+	results, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
+	if err != nil {
+		return err
+	}
+	c.respond(func(out *promjson.Writer) { out.Exemplars(results) })
+	return nil
+}
+
+func (a *API) formatQuery(c *call) error {
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	c.respond(func(out *promjson.Writer) { out.String(expr.Pretty(0)) })
+	return nil
+}
+
+func (a *API) parseQuery(c *call) error {
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	return c.respondMarshaled(describe(expr))
+}
