@@ -1,0 +1,58 @@
+package server
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	minHeadroom = 24 << 20
+	// The runtime scales its own least heap size by the percentage too.
+	runtimeMinHeap = 4 << 20
+)
+
+// PaceCollector adjusts the garbage collector after each collection until ctx
+// ends. It returns at once if GOGC is set.
+//
+// By default the heap doubles between collections, as if all of it were costly
+// to mark. But most of ours is slabs without pointers, which cost nothing, so the
+// room for garbage follows the part that has pointers instead.
+func PaceCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	defer debug.SetGCPercent(100)
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"},
+		{Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
+	}
+	bytes := func(i int) uint64 { return samples[i].Value.Uint64() }
+	for {
+		collected := nextCollection()
+		metrics.Read(samples)
+		debug.SetGCPercent(gcPercent(bytes(0), bytes(1), bytes(2)+bytes(3)))
+		select {
+		case <-collected:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// gcPercent returns the GOGC that gives the headroom we want. The runtime takes
+// that percentage of the live heap plus the roots: stacks and globals.
+func gcPercent(live, scannable, roots uint64) int {
+	headroom := max(minHeadroom, 2*scannable, live/8)
+	return max(1, int(100*headroom/max(live+roots, runtimeMinHeap)))
+}
+
+// nextCollection returns a channel that closes once a piece of fresh garbage has been collected.
+func nextCollection() <-chan struct{} {
+	collected := make(chan struct{})
+	// A pointer, because tiny objects without one share a block and die together.
+	runtime.AddCleanup(new(*byte), func(c chan struct{}) { close(c) }, collected)
+	return collected
+}

@@ -1,0 +1,215 @@
+// Package server wires the storage, ingestion, query engine and API into one
+// running server.
+//
+// It starts from the outside in: the ports are bound first, so that a taken port
+// is reported at once and probes are answered while the log replays. It stops in
+// the same direction: the listeners drain, and the database closes last.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/rollcall-tsdb/rollcall/api"
+	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
+	"github.com/rollcall-tsdb/rollcall/internal/config"
+	"github.com/rollcall-tsdb/rollcall/promql"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 5 * time.Minute  // to send a request, body included
+	idleTimeout    = 10 * time.Minute // longer than clients' own, so that they close first
+	drainTimeout   = 5 * time.Second  // within the time that supervisors allow a stop
+)
+
+// Options configures a Server.
+type Options struct {
+	DataDir string
+	// Listen and OpenTSDBListen are host:port. An empty OpenTSDBListen opens no such port.
+	Listen, OpenTSDBListen string
+	// AllowAnonymous and OpenTSDBAllowAnonymous permit an address other than loopback.
+	AllowAnonymous, OpenTSDBAllowAnonymous bool
+	// AllowHosts are further DNS names that clients may call the server by.
+	AllowHosts []string
+	Config     config.Config
+	Build      api.Build
+	Logger     *slog.Logger
+}
+
+// A Server is a running Rollcall.
+type Server struct {
+	opts              Options
+	mainPort, putPort *port // putPort is the OpenTSDB port, and may be nil
+	gate              gate
+	http              *http.Server
+	openTSDB          *opentsdb.Server
+	db                *tsdb.DB
+	failed            chan error // from the listeners
+}
+
+// Start returns a server that is ready. The caller must then call Run.
+func Start(opts Options) (*Server, error) {
+	s := &Server{opts: opts, failed: make(chan error, 2)}
+	err := s.listen()
+	if err == nil {
+		err = s.open()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.stop())
+	}
+	opts.Logger.Info("ready", "version", opts.Build.Version, "data", opts.DataDir, "listen", s.Addr(), "opentsdb_listen", s.OpenTSDBAddr())
+	return s, nil
+}
+
+// Addr returns the bound address of the main port.
+func (s *Server) Addr() string { return s.mainPort.Addr().String() }
+
+// OpenTSDBAddr returns the bound address of the OpenTSDB port, or "" if there is none.
+func (s *Server) OpenTSDBAddr() string {
+	if s.putPort == nil {
+		return ""
+	}
+	return s.putPort.Addr().String()
+}
+
+// Run serves until ctx ends or a listener fails, and then stops the server.
+func (s *Server) Run(ctx context.Context) error {
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-s.failed:
+	}
+	s.opts.Logger.Info("stopping")
+	if err := errors.Join(err, s.stop()); err != nil {
+		return err
+	}
+	s.opts.Logger.Info("stopped")
+	return nil
+}
+
+func (s *Server) listen() (err error) {
+	o := s.opts
+	if s.mainPort, err = bind(o.Listen, o.AllowHosts, o.AllowAnonymous, "--allow-anonymous"); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if o.OpenTSDBListen != "" {
+		if s.putPort, err = bind(o.OpenTSDBListen, o.AllowHosts, o.OpenTSDBAllowAnonymous, "--opentsdb-allow-anonymous"); err != nil {
+			return fmt.Errorf("--opentsdb-listen: %w", err)
+		}
+	}
+	return nil
+}
+
+// open opens the database, answering probes meanwhile, and then serves it.
+func (s *Server) open() error {
+	logger, settings := s.opts.Logger, s.opts.Config
+	var handler switchHandler
+	handler.set(api.StartingHandler())
+	s.serveHTTP(&handler)
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	fs, err := vfs.Dir(s.opts.DataDir)
+	if err == nil {
+		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), Registerer: registry})
+	}
+	if err != nil {
+		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
+	}
+	policy := s.mainPort.policy
+	if policy.AdminToken, err = adminToken(fs); err != nil { // after Open, which has locked the folder
+		return err
+	}
+
+	ingester := ingest.New(s.db, ingest.Options{Rules: settings.Rollups, Logger: logger, Registerer: registry})
+	q := settings.Query
+	engine := promql.NewEngine(s.db, promql.Options{
+		Timeout: q.Timeout, Lookback: q.Lookback, MaxConcurrent: q.MaxConcurrent, MaxMemory: q.MaxMemory, Logger: logger,
+	})
+	routes := api.New(api.Options{
+		DB: s.db, Engine: engine, Ingester: ingester, MaxMemory: q.MaxMemory, Build: s.opts.Build, Registry: registry, Logger: logger,
+	})
+	handler.set(routes.Handler(policy))
+	if s.putPort != nil {
+		s.openTSDB = opentsdb.NewServer(ingester, s.opts.Build.Version, logger)
+		s.serve(s.putPort, func(l net.Listener) error {
+			return s.openTSDB.Serve(l, s.protect(s.putPort, routes.OpenTSDBHandler()))
+		})
+	}
+	return nil
+}
+
+func (s *Server) serveHTTP(h http.Handler) {
+	s.http = &http.Server{
+		Handler:           s.protect(s.mainPort, h),
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelWarn),
+	}
+	s.serve(s.mainPort, s.http.Serve)
+}
+
+// serve runs an accept loop. Run hears of its end only if that comes before the stop.
+func (s *Server) serve(p *port, accept func(net.Listener) error) {
+	go func() { s.failed <- fmt.Errorf("serve %s: %w", p.Addr(), accept(p.Listener)) }()
+}
+
+func (s *Server) protect(p *port, h http.Handler) http.Handler {
+	return p.policy.Guard(s.gate.admit(h))
+}
+
+// stop undoes as much as was started.
+func (s *Server) stop() error {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	s.drain(ctx)
+	for _, p := range []*port{s.mainPort, s.putPort} {
+		if p != nil {
+			p.Close() // closed already if it was ever served
+		}
+	}
+	s.gate.close()
+	if s.db == nil {
+		return nil
+	}
+	return s.db.Close()
+}
+
+// drain lets both ports finish what they have until ctx ends, and cuts off the rest.
+func (s *Server) drain(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	if s.openTSDB != nil {
+		wg.Go(func() {
+			if err := s.openTSDB.Shutdown(ctx); err != nil {
+				s.opts.Logger.Warn("cut off OpenTSDB connections", "err", err)
+			}
+		})
+	}
+	if s.http != nil && s.http.Shutdown(ctx) != nil {
+		s.opts.Logger.Warn("cut off requests that were still running")
+		s.http.Close() // cancels their contexts
+	}
+}
+
+func retention(r config.Retention) tsdb.Retention {
+	converted := tsdb.Retention{Default: tsdb.Lifetime(r.Default)}
+	for _, o := range r.Overrides {
+		converted.Overrides = append(converted.Overrides, tsdb.Override{Match: o.Match, Lifetime: tsdb.Lifetime(o.Lifetime)})
+	}
+	return converted
+}
