@@ -74,7 +74,7 @@ func (ls *Labels) normalize(mergeRepeats bool) error {
 	if !ascending {
 		slices.SortFunc(all, func(a, b tsdb.Label) int { return bytes.Compare(a.Name, b.Name) })
 		for i := 1; i < len(all); i++ {
-			if sameName(all[i-1], all[i]) && !(mergeRepeats && bytes.Equal(all[i-1].Value, all[i].Value)) {
+			if sameName(all[i-1], all[i]) && (!mergeRepeats || !bytes.Equal(all[i-1].Value, all[i].Value)) {
 				return fmt.Errorf("label %s is repeated", quote(all[i].Name))
 			}
 		}

@@ -105,7 +105,8 @@ func (d *decoder) writeField(b []byte) []byte {
 func (d *decoder) writeSample(message []byte) {
 	var start, t int64
 	var v float64
-	for f := d.walk("Sample", message); f.next(); {
+	f := d.walk("Sample", message)
+	for f.next() {
 		switch {
 		case f.number == 1:
 			v = f.double()
@@ -121,7 +122,8 @@ func (d *decoder) writeSample(message []byte) {
 func (d *decoder) writeExemplar(message []byte) {
 	var t int64
 	var v float64
-	for f := d.walk("Exemplar", message); f.next(); {
+	f := d.walk("Exemplar", message)
+	for f.next() {
 		switch f.number {
 		case 2:
 			v = f.double()

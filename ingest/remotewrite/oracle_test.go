@@ -24,7 +24,7 @@ import (
 // going by upstream's decoder.
 type expectation struct {
 	samples map[string]map[int64]string
-	// partial is set by what the expectation leaves out: histograms, and times near the limit.
+	// partial is set by what the expectation leaves out: histograms, and times near a limit.
 	partial bool
 }
 
@@ -39,6 +39,7 @@ func (e *expectation) add(ls labels.Labels, start, t int64, v float64) {
 		e.partial = e.partial || (t > 0 && t < now+2*day && valid)
 		return
 	}
+	e.partial = e.partial || start < 0 || start > now
 	name := ls.WithoutEmpty().String()
 	if e.samples[name] == nil {
 		e.samples[name] = map[int64]string{}
@@ -93,7 +94,7 @@ func randomSeries(rng *rand.Rand) series {
 		s.labels = append(s.labels, texts[1+rng.IntN(6)], texts[rng.IntN(len(texts))])
 	}
 	for range rng.IntN(12) {
-		t := []int64{now - rng.Int64N(50), rng.Int64N(now) >> rng.IntN(42), 1<<35 - rng.Int64N(2), -now, 1 << 42}[rng.IntN(5)]
+		t := []int64{now - rng.Int64N(day)>>rng.IntN(28), now, -now, 1 << 42}[rng.IntN(4)]
 		v := []float64{0, 1, math.Float64frombits(rng.Uint64())}[rng.IntN(3)]
 		s.samples = append(s.samples, writev2.Sample{Timestamp: t, Value: v, StartTimestamp: t / 2 * rng.Int64N(2)})
 	}
@@ -176,6 +177,9 @@ func FuzzV2(f *testing.F) { fuzzAgainstUpstream(f, v2) }
 func FuzzUsualSample(f *testing.F) {
 	f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: now, Value: 1})))
 	f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: 1<<42 - 1})))
+	for bit := 35; bit < 42; bit++ {
+		f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: 1 << bit})))
+	}
 	f.Fuzz(func(t *testing.T, field []byte) {
 		at, v, size := usualSample(field)
 		var want prompb.TimeSeries

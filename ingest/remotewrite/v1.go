@@ -23,7 +23,8 @@ func newDecoderV1(in *ingest.Ingester) *decoder {
 
 func (d *decoderV1) readRequest(request []byte) {
 	var ours, theirs bool
-	for f := d.walk("WriteRequest", request); f.next(); {
+	f := d.walk("WriteRequest", request)
+	for f.next() {
 		switch f.number {
 		case fieldSeriesV1:
 			ours = true
@@ -47,7 +48,8 @@ func (d *decoderV1) queueSeries(series []byte) {
 		return
 	}
 	var start, end, labelBytes, offset int
-	for f := d.walk("TimeSeries", series); f.next(); offset = len(series) - len(f.rest) {
+	f := d.walk("TimeSeries", series)
+	for ; f.next(); offset = len(series) - len(f.rest) {
 		if f.number == fieldLabels {
 			if labelBytes == 0 {
 				start = offset
@@ -69,7 +71,8 @@ func (d *decoderV1) queueSeries(series []byte) {
 }
 
 func (d *decoderV1) readLabels(message []byte, ls *ingest.Labels) error {
-	for f := d.walk("TimeSeries", message); f.next(); {
+	f := d.walk("TimeSeries", message)
+	for f.next() {
 		if f.number == fieldLabels {
 			ls.Add(d.readLabel(f.bytes()))
 		}
@@ -78,7 +81,8 @@ func (d *decoderV1) readLabels(message []byte, ls *ingest.Labels) error {
 }
 
 func (d *decoderV1) readLabel(message []byte) (name, value []byte) {
-	for f := d.walk("Label", message); f.next(); {
+	f := d.walk("Label", message)
+	for f.next() {
 		switch f.number {
 		case 1:
 			name = f.bytes()
@@ -92,7 +96,8 @@ func (d *decoderV1) readLabel(message []byte) (name, value []byte) {
 func (d *decoderV1) writeMetadata(message []byte) {
 	kind := model.MetricTypeUnknown
 	var family, help, unit []byte
-	for f := d.walk("MetricMetadata", message); f.next(); {
+	f := d.walk("MetricMetadata", message)
+	for f.next() {
 		switch f.number {
 		case 1:
 			kind = metricType(f.varint())

@@ -70,7 +70,8 @@ func (d *decoderV2) readRequest(request []byte) {
 	d.symbols, d.described = d.symbols[:0], familyMetadata{}
 	var ours, theirs bool
 	// The symbols may follow the series that use them.
-	for f := d.walk("Request", request); f.next(); {
+	f := d.walk("Request", request)
+	for f.next() {
 		switch f.number {
 		case fieldSymbols:
 			d.addSymbol(f.bytes())
@@ -83,7 +84,8 @@ func (d *decoderV2) readRequest(request []byte) {
 	if theirs && !ours {
 		d.failAsOtherVersion(messageV1)
 	}
-	for f := d.walk("Request", request); f.next(); {
+	f = d.walk("Request", request)
+	for f.next() {
 		if f.number == fieldSeriesV2 {
 			d.queueSeries(f.bytes())
 		}
@@ -123,28 +125,33 @@ func (d *decoderV2) checkReference(ref uint32) error {
 }
 
 func (d *decoderV2) queueSeries(series []byte) {
-	e := entry{labels: series, data: series}
-	meta := familyMetadata{kind: model.MetricTypeUnknown}
-	native := false
+	blank := familyMetadata{kind: model.MetricTypeUnknown}
+	meta, native := blank, false
+	start, end := 0, len(series) // of what is left to write: not labels before it or metadata after it
 	d.refs = d.refs[:0]
-	for f := d.walk("TimeSeries", series); f.next(); {
+	f := d.walk("TimeSeries", series)
+	for offset := 0; f.next(); offset = len(series) - len(f.rest) {
 		switch f.number {
 		case fieldLabels:
-			d.readReferences(&f)
+			if d.readReferences(&f); offset == start {
+				start = len(series) - len(f.rest)
+			}
 		case d.fieldHistograms:
 			native = true
 		case fieldMetadataV2:
-			d.readMetadata(f.bytes(), &meta)
+			if d.readMetadata(f.bytes(), &meta); len(f.rest) == 0 {
+				end = offset
+			}
 		}
-		if end := skipShort(f.rest, 0, sampleTag); end <= len(f.rest) {
-			f.rest = f.rest[end:]
+		if n := skipShort(f.rest, 0, sampleTag); n <= len(f.rest) {
+			f.rest = f.rest[n:]
 		}
 	}
 	alias, ok := d.alias()
-	if ok && meta != (familyMetadata{kind: model.MetricTypeUnknown}) {
+	if ok && meta != blank {
 		d.writeMetadata(meta, native)
 	}
-	d.queue.Push(alias, e)
+	d.queue.Push(alias, entry{labels: series, data: series[start:end]})
 }
 
 // readReferences appends a field of references, packed or not, to d.refs.
@@ -179,7 +186,8 @@ func (d *decoderV2) alias() (tsdb.Alias, bool) {
 
 func (d *decoderV2) readLabels(message []byte, ls *ingest.Labels) error {
 	d.refs = d.refs[:0]
-	for f := d.walk("TimeSeries", message); f.next(); {
+	f := d.walk("TimeSeries", message)
+	for f.next() {
 		if f.number == fieldLabels {
 			d.readReferences(&f)
 		}
@@ -198,7 +206,8 @@ func (d *decoderV2) readLabels(message []byte, ls *ingest.Labels) error {
 }
 
 func (d *decoderV2) readMetadata(message []byte, meta *familyMetadata) {
-	for f := d.walk("Metadata", message); f.next(); {
+	f := d.walk("Metadata", message)
+	for f.next() {
 		switch f.number {
 		case 1:
 			meta.kind = metricType(f.varint())

@@ -23,6 +23,8 @@ type fields struct {
 	payload []byte
 }
 
+// walk starts a walk. Keep its result out of a for statement's header, where it
+// would be copied for each field, at a cost that shows.
 func (d *decoder) walk(message string, b []byte) fields {
 	return fields{d: d, message: message, rest: b}
 }
@@ -34,9 +36,9 @@ func (f *fields) next() bool {
 		return false
 	}
 	// Most fields have a small number and under 16 KiB of payload.
-	if len(b) > 2 && b[0]&0x87 == byte(protowire.BytesType) && b[0] >= 1<<3 {
+	if len(b) > 1 && b[0]&0x87 == byte(protowire.BytesType) && b[0] >= 1<<3 {
 		start, size := 2, int(b[1])
-		if size >= 0x80 {
+		if size >= 0x80 && len(b) > 2 {
 			start, size = 3, size&0x7f|int(b[2])<<7
 		}
 		if end := start + size; b[start-1] < 0x80 && end <= len(b) {

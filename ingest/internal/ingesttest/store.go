@@ -195,7 +195,7 @@ func (s *Store) WantForGood(lines ...string) {
 // WantNowhere fails the test if a secret is in one of the replies, the log or a file.
 func (s *Store) WantNowhere(secret string, replies ...string) {
 	s.t.Helper()
-	texts := append(replies, s.Log())
+	texts := append([]string{s.Log()}, replies...)
 	names, err := s.FS.List()
 	s.check(err)
 	for _, name := range names {
