@@ -40,7 +40,7 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 		return
 	}
 	all := c.extent()
-	if c.copied = c.Rows == int(all.Hi-all.Lo) && c.Rows <= 3*len(c.Runs); !c.copied {
+	if c.copied = c.Rows == int(all.Hi-all.Lo) && c.Rows <= 3*len(c.Runs)+16; !c.copied {
 		c.times.AppendMerged(src, c.Runs, 0)
 		return
 	}

@@ -181,6 +181,21 @@ func (s *Samples) RenewHints() error {
 	return DecodeHistograms(s.H, column, downsample.Run{Hi: int32(len(s.H))})
 }
 
+// LinkHint renews the hint of a histogram that was stored apart from the sample before it.
+func (s *Samples) LinkHint(at int) {
+	if at == 0 || at >= len(s.H) || s.H[at-1].IsZero() || s.H[at].IsZero() {
+		return
+	}
+	before, h := s.H[at-1].ToFloat(nil), s.H[at].ToFloat(nil)
+	switch {
+	case h.CounterResetHint != histogram.UnknownCounterReset || isBreak(before, h):
+	case s.H[at].Int != nil:
+		s.H[at].Int.CounterResetHint = histogram.NotCounterReset
+	default:
+		s.H[at].Float.CounterResetHint = histogram.NotCounterReset
+	}
+}
+
 // AppendThinned appends the samples of src that decide each hour's increase: its
 // first and last, and those on both sides of a reset or a change of type.
 func (s *Samples) AppendThinned(src *Samples) {

@@ -18,6 +18,11 @@ import (
 // ErrRawExpired is the warning on an answer that lacks samples because only their rollups are left.
 var ErrRawExpired = errors.New("raw samples have expired in part of this range, and this query needs them: that part is left out")
 
+// A histogram's hint tells how it follows the sample before, which is looked for this far back.
+const hintReach = 5 * 60 * 1000
+
+func (s Series) hasHistograms() bool { return s.Traits&raw.HasHistograms != 0 }
+
 // A Querier presents a snapshot's raw samples as Prometheus's storage does.
 // The series of one set must be iterated by one goroutine.
 type Querier struct {
@@ -88,18 +93,24 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 		span = downsample.Closed(hints.Start, hints.End)
 	}
 	sel, err := q.Snapshot.Select(span, matchers...)
+	if err == nil && slices.ContainsFunc(sel.Series, Series.hasHistograms) {
+		sel, err = q.Snapshot.Select(downsample.Span{Lo: span.Lo - hintReach, Hi: span.Hi}, matchers...)
+	}
 	if err != nil {
 		return storage.ErrSeriesSet(err)
 	}
 	reader := sel.NewReader()
 	q.readers = append(q.readers, reader)
-	set := &seriesSet{series: make([]storedSeries, len(sel.Series))}
+	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series))}
 	var b labels.ScratchBuilder
 	for i, s := range sel.Series {
 		if i%4096 == 0 && ctx.Err() != nil {
 			return storage.ErrSeriesSet(ctx.Err())
 		}
-		set.series[i] = storedSeries{sel.Labels(i, nil, &b), reader, i, span}
+		if !sel.Span(i).Overlaps(span) {
+			continue
+		}
+		set.series = append(set.series, storedSeries{sel.Labels(i, nil, &b), reader, i, span})
 		if s.RolledThrough > span.Lo && set.warnings == nil && (hints == nil || hints.Func != "series") {
 			set.warnings.Add(ErrRawExpired)
 		}
@@ -168,9 +179,14 @@ func (it *iterator) loadDay() {
 	day := downsample.Span{Lo: it.unread.Lo, Hi: min(it.unread.Hi, downsample.Ceil(it.unread.Lo+1, downsample.Day))}
 	it.samples.Reset()
 	it.unread.Lo, it.at = day.Hi, 0
+	reader, read := it.series.reader, day
+	if reader.sel.Series[it.series.number].hasHistograms() {
+		read.Lo -= hintReach
+	}
 	var s *raw.Samples
-	if s, it.err = it.series.reader.Samples(it.series.number, day); it.err == nil {
-		it.samples.Append(s, downsample.Run{Hi: int32(s.Len())})
+	if s, it.err = reader.Samples(it.series.number, read); it.err == nil {
+		s.LinkHint(downsample.Seek(s.T, 0, downsample.Floor(day.Lo, downsample.Day)))
+		it.samples.Append(s, day.Run(s.T))
 	}
 }
 

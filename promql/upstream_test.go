@@ -1,0 +1,76 @@
+package promql
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/model/histogram"
+	"github.com/prometheus/prometheus/model/labels"
+	upstream "github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/promqltest"
+	"github.com/prometheus/prometheus/storage"
+)
+
+// scriptStore lets Prometheus's scripts load a store. They call no other method.
+type scriptStore struct {
+	storage.Storage
+	store     *store
+	engine    *Engine
+	afterLoad func(*store)
+}
+
+func (s *scriptStore) Close() error                                  { return s.store.Close() }
+func (s *scriptStore) AppenderV2(context.Context) storage.AppenderV2 { return s }
+
+func (s *scriptStore) Append(_ storage.SeriesRef, ls labels.Labels, start, t int64, v float64, h *histogram.Histogram, fh *histogram.FloatHistogram, _ storage.AppendV2Options) (storage.SeriesRef, error) {
+	return 0, s.store.add(ls, start, t, v, h, fh)
+}
+
+func (s *scriptStore) Commit() error {
+	s.store.commit()
+	s.afterLoad(s.store)
+	return nil
+}
+
+func (s *scriptStore) Rollback() error {
+	s.store.batch.Reset()
+	return nil
+}
+
+// scriptEngine lets Prometheus's scripts query a scriptStore.
+type scriptEngine struct{}
+
+type scriptQuery struct {
+	upstream.Query
+	exec func(context.Context) *upstream.Result
+}
+
+func (q scriptQuery) Exec(ctx context.Context) *upstream.Result { return q.exec(ctx) }
+func (scriptQuery) Close()                                      {}
+
+func (e scriptEngine) NewInstantQuery(ctx context.Context, q storage.Queryable, opts upstream.QueryOpts, query string, at time.Time) (upstream.Query, error) {
+	return e.NewRangeQuery(ctx, q, opts, query, at, at, 0)
+}
+
+func (scriptEngine) NewRangeQuery(_ context.Context, q storage.Queryable, _ upstream.QueryOpts, query string, start, end time.Time, step time.Duration) (upstream.Query, error) {
+	return scriptQuery{exec: func(ctx context.Context) *upstream.Result {
+		result, err := q.(*scriptStore).engine.Query(ctx, Request{Query: query, Start: start.UnixMilli(), End: end.UnixMilli(), Step: step.Milliseconds()})
+		if err != nil {
+			return &upstream.Result{Err: err}
+		}
+		return &upstream.Result{Value: result.Value, Warnings: result.Annotations}
+	}}, nil
+}
+
+func TestPrometheusScriptsPass(t *testing.T) {
+	for stage, afterLoad := range map[string]func(*store){"head": func(*store) {}, "sealed": (*store).seal, "compacted": (*store).compact} {
+		t.Run(stage, func(t *testing.T) {
+			t.Parallel()
+			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
+				s := newStore(t)
+				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), afterLoad: afterLoad}
+			})
+		})
+	}
+}
