@@ -107,7 +107,7 @@ func (a *API) labelValues(c *call) error {
 	if !model.UTF8Validation.IsValidLabelName(name) {
 		return fmt.Errorf("%w label name: %q", errInvalid, name)
 	}
-	return a.listStrings(c, func(q storage.Querier, ctx context.Context, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) { //nolint:revive // the shape of a method expression
+	return a.listStrings(c, func(q storage.Querier, ctx context.Context, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
 		return q.LabelValues(ctx, name, hints, matchers...)
 	})
 }

@@ -157,7 +157,7 @@ func TestMatricesAreSpelledAsPrometheusSpellsThem(t *testing.T) {
 
 func TestInstantValuesAreSpelledAsPrometheusSpellsThem(t *testing.T) {
 	h := tsdbutil.GenerateTestFloatHistogram(1)
-	expectText(t, promql.Scalar{T: 4000, V: 2.5}, `[4,"2.5"]`)
+	expectText(t, promql.Scalar{T: 4000, V: 1e-7}, `[4,"0.0000001"]`)
 	expectText(t, promql.String{T: -10, V: `"`}, `[-0.010,"\""]`)
 	expectText(t, promql.Vector(nil), `[]`)
 	expectText(t, promql.Vector{{T: 1500, F: math.Inf(1)}, {Metric: labels.FromStrings("a", "b"), T: 1500, H: h}},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/prometheus/prometheus/model/exemplar"
 	"github.com/prometheus/prometheus/model/histogram"
@@ -20,7 +21,10 @@ func (w *Writer) Value(value parser.Value) {
 	case promql.Vector:
 		Array(w, v, w.sample)
 	case promql.Scalar:
-		w.floatPoint(v.T, v.V)
+		// Prometheus never gives a scalar an exponent.
+		w.openPoint(v.T)
+		w.String(strconv.FormatFloat(v.V, 'f', -1, 64))
+		w.Raw("]")
 	case promql.String:
 		w.openPoint(v.T)
 		w.String(v.V)

@@ -14,7 +14,6 @@ import (
 	commonconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/histogram"
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/prometheus/prometheus/storage/remote"
@@ -50,7 +49,7 @@ func (s *instance) read(form prompb.ReadRequest_ResponseType, queries ...*prompb
 	}
 	var lines []string
 	for set.Next() {
-		name, it := set.At().Labels().Get(labels.MetricName), set.At().Iterator(nil)
+		name, it := set.At().Labels().Get(model.MetricNameLabel), set.At().Iterator(nil)
 		for kind := it.Next(); kind != chunkenc.ValNone; kind = it.Next() {
 			if kind == chunkenc.ValFloat {
 				t, v := it.At()
