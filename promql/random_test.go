@@ -206,7 +206,12 @@ func (w *world) expr(depth int) string {
 	case 10:
 		return oneOf(w.Rand, "(2 * 3 - "+w.expr(depth-1)+")", "("+exact()+" > 4)", "(5 >= "+exact()+")", "("+exact()+" == bool 1)", "("+exact()+" or "+exact()+")")
 	case 11:
-		return fmt.Sprintf("%s((%s)[%s:%s]%s)", oneOf(w.Rand, "max_over_time", "count_over_time"), w.expr(depth-1), oneOf(w.Rand, "1h", "100m"), oneOf(w.Rand, "10m", "7m", "1h"), w.modifiers())
+		inner, modifiers := w.expr(depth-1), w.modifiers()
+		if strings.Contains(inner, "@") {
+			// Prometheus misplaces an inner @ when a shifted subquery happens to start with the query.
+			modifiers = ""
+		}
+		return fmt.Sprintf("%s((%s)[%s:%s]%s)", oneOf(w.Rand, "max_over_time", "count_over_time"), inner, oneOf(w.Rand, "1h", "100m"), oneOf(w.Rand, "10m", "7m", "1h"), modifiers)
 	case 12:
 		return fmt.Sprintf("histogram_quantile(0.9, sum by (le) (%s(%s[%s])))", oneOf(w.Rand, "rate", "increase"), oneOf(w.Rand, "b_bucket", "h"), w.duration())
 	}

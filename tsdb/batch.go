@@ -52,8 +52,7 @@ type Batch struct {
 	metadata []familyMetadata
 
 	floor      floorCache
-	fold       *downsample.Fold
-	foldText   string
+	kinds      map[*downsample.Fold]string
 	set, data  []byte
 	names, ids []byte
 	record     []byte
@@ -71,7 +70,7 @@ type run struct {
 }
 
 // NewBatch returns an empty batch.
-func (db *DB) NewBatch() *Batch { return &Batch{db: db} }
+func (db *DB) NewBatch() *Batch { return &Batch{db: db, kinds: map[*downsample.Fold]string{}} }
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
@@ -107,11 +106,13 @@ func (b *Batch) Series(alias Alias, ls []Label) Ref {
 
 // EventSeries returns the series of events that a rule folds into the labels ls.
 func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
-	if fold != b.fold {
-		b.fold, b.foldText = fold, fold.String()
+	kind, ok := b.kinds[fold]
+	if !ok {
+		kind = fold.String()
+		b.kinds[fold] = kind
 	}
 	b.set = appendSet(b.set[:0], ls)
-	return b.spellKind(b.set, b.foldText)
+	return b.spellKind(b.set, kind)
 }
 
 func appendSet(dst []byte, ls []Label) []byte {

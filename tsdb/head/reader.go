@@ -14,6 +14,8 @@ import (
 type Reader struct {
 	cells   cells
 	tokens  []byte
+	decoded Stream
+	repeats raw.Repeats
 	samples raw.Samples
 	part    raw.Samples
 	roller  downsample.Roller
@@ -27,25 +29,35 @@ func (h *Head) NewReader() *Reader {
 	return &Reader{cells: h.cells}
 }
 
-// Read returns a stream's samples within a span, in time order. The caller may
-// change them, and they are valid until the next call.
+// Read returns a stream's samples within a span, in time order. They are valid
+// until the next call, and reading the same stream again costs little.
 func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats) (*raw.Samples, error) {
+	if stream != r.decoded || repeats != r.repeats {
+		if err := r.load(stream, repeats); err != nil {
+			return nil, err
+		}
+	}
+	r.part = r.samples.Slice(within.Run(r.samples.T))
+	return &r.part, r.part.RenewHints()
+}
+
+func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	r.tokens = r.cells.appendStream(r.tokens[:0], stream.first, stream.tail)
 	if stream.repeats > 0 {
 		r.tokens = binary.AppendUvarint(r.tokens, uint64(stream.repeats)<<tagWidth|tagRepeat)
 	}
-	s := &r.samples
-	s.Reset()
 	// The spare byte lets a token be read as two bytes whatever its length.
 	r.tokens = append(r.tokens, 0)
-	if err := decode(s, r.tokens); err != nil {
-		return nil, err
+	r.decoded = Stream{}
+	r.samples.Reset()
+	if err := decode(&r.samples, r.tokens); err != nil {
+		return err
 	}
 	if stream.unordered {
-		s.Sort(repeats)
+		r.samples.Sort(repeats)
 	}
-	r.part = s.Slice(within.Run(s.T))
-	return &r.part, r.part.RenewHints()
+	r.decoded, r.repeats = stream, repeats
+	return nil
 }
 
 // Events returns the fine rows of a stream of events within a span, with sketches

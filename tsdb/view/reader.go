@@ -39,12 +39,12 @@ type Reader struct {
 	sources []source
 	scratch block.Scratch
 
-	inOrder []member
-	samples raw.Samples
-	rows    downsample.Rows
-	sorter  downsample.Sorter
-	cutter  downsample.Cutter
-	split   split
+	inOrder       []member
+	samples, live raw.Samples
+	rows          downsample.Rows
+	sorter        downsample.Sorter
+	cutter        downsample.Cutter
+	split         split
 }
 
 // A source is a reader's state in one part.
@@ -185,7 +185,8 @@ func (r *Reader) Rows(series int, plan *downsample.Plan) (*downsample.Rows, erro
 func (r *Reader) appendRaw(s *raw.Samples, cutter *downsample.Cutter, plan *downsample.Plan) int {
 	times, values := s.T, s.V
 	if !plan.KeepStale && s.MayBeStale {
-		times, values = downsample.DropStale(times, values)
+		r.live.T, r.live.V = downsample.DropStale(append(r.live.T[:0], times...), append(r.live.V[:0], values...))
+		times, values = r.live.T, r.live.V
 	}
 	src := downsample.Samples(times, values)
 	cut := cutter.Cut(&src, plan.Pieces, plan.SplitLast)
