@@ -3,7 +3,7 @@ package downsample
 // A Cut is where a plan's spans fall among some rows. It depends on their times
 // alone, so the series of one target share it.
 type Cut struct {
-	// Runs are the rows of each span that has any.
+	// Runs are the rows of each span that has any. Raw samples that are taken one by one may share a run.
 	Runs []Run
 	// Rows is the number of rows in all runs, and Samples of the samples that they stand for.
 	Rows, Samples int
@@ -22,8 +22,17 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 	if len(times) == 0 {
 		return
 	}
+	spans = Closed(times[0], times[len(times)-1]).Within(spans)
+	if src.bare && len(times) <= 3*len(spans) && isUnbroken(spans) {
+		// They will be copied as they are, so where the spans part them is of no account.
+		c.Runs = append(c.Runs, spans[0].Hull(spans[len(spans)-1]).Run(times))
+		c.Rows = int(c.Runs[0].Hi - c.Runs[0].Lo)
+		c.Samples, c.copied = c.Rows, true
+		c.times.LastT = append(c.times.LastT, times[c.Runs[0].Lo:c.Runs[0].Hi]...)
+		return
+	}
 	hi := 0
-	for _, s := range Closed(times[0], times[len(times)-1]).Within(spans) {
+	for _, s := range spans {
 		lo := Seek(times, hi, s.Lo)
 		hi = Seek(times, lo, s.Hi)
 		c.Rows += hi - lo
@@ -48,6 +57,15 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 	if !src.bare {
 		c.times.FirstT = append(c.times.FirstT, src.FirstT[all.Lo:all.Hi]...)
 	}
+}
+
+func isUnbroken(spans []Span) bool {
+	for i := 1; i < len(spans); i++ {
+		if spans[i].Lo != spans[i-1].Hi {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Rows) samplesIn(lo, hi int) int {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
 // An extrapolation is rate, increase or delta: the change between a window's
@@ -28,27 +29,48 @@ type stretch struct {
 	sampled, before, after, per float64
 }
 
+// A fit is how a window's samples lie in it, in milliseconds.
+type fit struct {
+	before, sampled, after int64
+	count                  float64
+}
+
 func (e extrapolation) stretches(l *layout) []stretch {
-	for k := len(l.stretches); k < len(l.runs); k++ {
-		first, last, count := l.merged.FirstT[k], l.merged.LastT[k], l.merged.Values[downsample.Count][k]
-		s := stretch{sampled: seconds(last - first), before: seconds(first - l.spans[k].Lo), after: seconds(l.spans[k].Hi - last), per: 1}
-		if count > 1 {
-			// A series that seems to start or end inside the window is stretched by only half an interval.
-			interval := s.sampled / (count - 1)
-			if s.before >= interval*1.1 {
-				s.before = interval / 2
-			}
-			if s.after >= interval*1.1 {
-				s.after = interval / 2
-			}
-			if e.perSecond {
-				s.per = (time.Duration(l.spans[k].Hi-l.spans[k].Lo) * time.Millisecond).Seconds()
-			}
-			s.factor, s.nearZero = s.factorFrom(s.before), s.before/s.sampled*(1+1e-9)
+	if len(l.stretches) > 0 {
+		return l.stretches
+	}
+	l.stretches = codec.Resize(l.stretches, len(l.spans))
+	firsts, lasts, counts := l.merged.FirstT, l.merged.LastT, l.merged.Values[downsample.Count]
+	// Steady scrapes give one window after another the same fit.
+	var known fit
+	var s stretch
+	for k, span := range l.spans {
+		if f := (fit{firsts[k] - span.Lo, lasts[k] - firsts[k], span.Hi - lasts[k], counts[k]}); f != known {
+			known, s = f, e.stretch(f)
 		}
-		l.stretches = append(l.stretches, s)
+		l.stretches[k] = s
 	}
 	return l.stretches
+}
+
+func (e extrapolation) stretch(f fit) stretch {
+	if f.count < 2 {
+		return stretch{}
+	}
+	s := stretch{sampled: seconds(f.sampled), before: seconds(f.before), after: seconds(f.after), per: 1}
+	// A series that seems to start or end inside the window is stretched by only half an interval.
+	interval := s.sampled / (f.count - 1)
+	if s.before >= interval*1.1 {
+		s.before = interval / 2
+	}
+	if s.after >= interval*1.1 {
+		s.after = interval / 2
+	}
+	if e.perSecond {
+		s.per = (time.Duration(f.before+f.sampled+f.after) * time.Millisecond).Seconds()
+	}
+	s.factor, s.nearZero = s.factorFrom(s.before), s.before/s.sampled*(1+1e-9)
+	return s
 }
 
 func (s *stretch) factorFrom(before float64) float64 {

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
 // A window is a selector with the stretch of time that it looks at from each step.
@@ -56,7 +57,8 @@ type resolution struct {
 //
 // For events, both edges move up to the granularity and cover one row at least.
 // An edge where only rollups are left then moves down to the hour, and the window
-// covers one hour at least. Functions scale their results to the span asked for.
+// covers one hour at least; where a series begins, its first hour fills the hole
+// that this would leave. Functions scale their results to the span asked for.
 type windows struct {
 	resolution
 	asked, used []downsample.Span
@@ -130,29 +132,42 @@ func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function) {
 	}
 	l.windows, l.counts = ws, append(l.counts[:0], counts...)
 	l.firstT, l.lastT = append(l.firstT[:0], rows.FirstT...), append(l.lastT[:0], rows.LastT...)
-	l.steps, l.runs, l.spans, l.stretches = l.steps[:0], l.runs[:0], l.spans[:0], l.stretches[:0]
 
-	lo, hi := 0, 0
-	first := sort.Search(len(ws.used), func(step int) bool { return ws.used[step].Hi >= rows.LastT[0]-downsample.Hour })
-	for step := first; step < len(ws.used) && lo < rows.Len(); step++ {
+	times := rows.LastT
+	first := sort.Search(len(ws.used), func(step int) bool { return ws.used[step].Hi >= times[0]-downsample.Hour })
+	most := len(ws.used) - first
+	steps, runs, spans := codec.Resize(l.steps, most), codec.Resize(l.runs, most), codec.Resize(l.spans, most)
+	// A window's edge passes only a few rows at each step, since the rows between edges come merged.
+	lo, hi, k := 0, 0, 0
+	for step := first; step < len(ws.used) && lo < len(times); step++ {
 		span := ws.used[step]
-		lo, hi = downsample.Seek(rows.LastT, lo, span.Lo), downsample.Seek(rows.LastT, hi, span.Hi)
+		for lo < len(times) && times[lo] <= span.Lo {
+			lo++
+		}
+		for hi < len(times) && times[hi] <= span.Hi {
+			hi++
+		}
 		run := downsample.Run{Lo: int32(lo), Hi: int32(hi)}
-		if step < ws.hourly && hi < rows.Len() && span.Hi < ws.asked[step].Hi && rows.Starts()[hi] <= ws.asked[step].Hi && isTooThin(rows, run, ws.asked[step], f) {
-			// Rounding down would leave a hole where the series begins, so its first hour stands in.
+		if step < ws.hourly && beginsInNextHour(rows, run, span, ws.asked[step], f) {
 			span = hourAfter(span)
-			run = downsample.Run{Lo: run.Hi, Hi: int32(downsample.Seek(rows.LastT, hi, span.Hi))}
+			run = downsample.Run{Lo: run.Hi, Hi: int32(downsample.Seek(times, hi, span.Hi))}
 		}
 		if run.Lo < run.Hi {
-			l.steps, l.runs, l.spans = append(l.steps, int32(step)), append(l.runs, run), append(l.spans, span)
+			steps[k], runs[k], spans[k] = int32(step), run, span
+			k++
 		}
 	}
+	l.steps, l.runs, l.spans, l.stretches = steps[:k], runs[:k], spans[:k], l.stretches[:0]
 	l.merged.Reset()
 	l.merged.AppendMerged(rows, l.runs, f.Need&(1<<downsample.Count))
 }
 
-// isTooThin reports whether a run has too few samples for a function to give a value.
-func isTooThin(rows *downsample.Rows, run downsample.Run, asked downsample.Span, f *function) bool {
+// beginsInNextHour reports whether rounding a window down has left a hole where a
+// series begins: the run is too thin to give a value, yet samples follow before the end asked for.
+func beginsInNextHour(rows *downsample.Rows, run downsample.Run, used, asked downsample.Span, f *function) bool {
+	if used.Hi == asked.Hi || int(run.Hi) == rows.Len() || rows.Starts()[run.Hi] > asked.Hi {
+		return false
+	}
 	if run.Lo == run.Hi {
 		return true
 	}

@@ -21,7 +21,7 @@ import (
 
 const (
 	keyFile          = "sketch.key"
-	defaultHeadBytes = 32 << 20
+	defaultHeadBytes = 24 << 20
 )
 
 func logFile(id uint64) string { return fmt.Sprintf("%08d.log", id) }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	minHeadroom = 24 << 20
+	minHeadroom = 16 << 20
 	// The runtime scales its own least heap size by the percentage too.
 	runtimeMinHeap = 4 << 20
 )

@@ -2,10 +2,10 @@ package head
 
 import "encoding/binary"
 
-// Streams grow in cells of one cache line, each of which ends with the address
+// Streams grow in small cells, each of which ends with the address
 // of the next. Written bytes never move or change, so readers need no lock.
 const (
-	cellSize  = 64
+	cellSize  = 32
 	cellSpace = cellSize - 4
 	slabSize  = 64 << 10
 )

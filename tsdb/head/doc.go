@@ -11,12 +11,13 @@
 // has a tag in the next three bits and an argument above them:
 //
 //	0 repeat    that many samples with the last value
-//	1 interval  the interval changes by this much (zigzag); the first is the first time
+//	1 interval  the interval changes by this much (zigzag)
 //	2 places    digits start from 0 again, with so many decimal places
 //	3 bits      a sample, whose eight bytes follow
 //	4 start     the next sample's start time lies this far before it (zigzag)
 //	5 note      so many bytes follow, which belong to the next sample
 //	6 histogram likewise, and they are a histogram
+//	7 jump      the next sample is this much later than its interval says (zigzag)
 //
 // So a steady constant costs nothing, and most counters a byte or two a sample.
 package head

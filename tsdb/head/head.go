@@ -18,6 +18,7 @@ const (
 	tagStart
 	tagNote
 	tagHistogram
+	tagJump
 	tagWidth = 4
 
 	// asBits stands in for the decimal places after a value that is no decimal.
@@ -28,18 +29,18 @@ const (
 type Stream struct {
 	first, tail uint32
 	repeats     uint16 // samples with the last value that have no token yet
-	unordered   bool
-	traits      raw.Traits
+	flags       uint8  // raw.Traits, and unordered
+	places      uint8
 }
+
+const unordered = 0x80
 
 // A series is a stream with what its next token is measured from.
 type series struct {
 	Stream
-	places     uint8
-	lastT      int64
-	interval   int64
-	digits     int64
-	minT, maxT int64
+	interval    int32
+	digits      int64
+	minT, lastT int64
 }
 
 const seriesPerPage = 1024
@@ -85,14 +86,33 @@ func (h *Head) find(id uint32) *series {
 // Has reports whether a series has samples. Only the writer may ask.
 func (h *Head) Has(id uint32) bool { return h.find(id) != nil }
 
-// Visit passes the position of each of ids, counted from first, that has samples
-// within a span. Writes wait meanwhile.
+// life may overstate the end of a series that had late samples, which saves each series a field.
+func (h *Head) life(s *series) raw.Life {
+	span := downsample.Span{Lo: s.minT - 1, Hi: s.lastT}
+	if s.flags&unordered != 0 {
+		span.Hi = h.span.Hi
+	}
+	return raw.Life{Span: span, RolledThrough: downsample.Never, Traits: raw.Traits(s.flags &^ unordered)}
+}
+
+// HasWithin reports whether a series may have samples within a span.
+func (h *Head) HasWithin(id uint32, span downsample.Span) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	s := h.find(id)
+	return s != nil && h.life(s).Overlaps(span)
+}
+
+// Visit passes the position of each of ids, counted from first, that may have
+// samples within a span. Writes wait meanwhile.
 func (h *Head) Visit(ids []uint32, first uint32, span downsample.Span, do func(i int, life raw.Life, stream Stream)) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for i, id := range ids {
-		if s := h.find(first + id); s != nil && s.minT <= span.Hi && s.maxT > span.Lo {
-			do(i, raw.Life{Span: downsample.Span{Lo: s.minT - 1, Hi: s.maxT}, RolledThrough: downsample.Never, Traits: s.traits}, s.Stream)
+		if s := h.find(first + id); s != nil {
+			if life := h.life(s); life.Overlaps(span) {
+				do(i, life, s.Stream)
+			}
 		}
 	}
 }
@@ -134,7 +154,7 @@ func (a *Appender) Select(id uint32) {
 	}
 	first := h.cells.allocate()
 	a.series = &h.pages[page][id%seriesPerPage]
-	*a.series = series{Stream: Stream{first: first, tail: first}, minT: downsample.Forever, maxT: downsample.Never}
+	*a.series = series{Stream: Stream{first: first, tail: first}, minT: downsample.Forever}
 	h.active++
 }
 
@@ -149,7 +169,7 @@ func (a *Appender) token(token uint64) {
 
 // Start gives the next sample a start time, that long before its own.
 func (a *Appender) Start(age int64) {
-	a.series.traits |= raw.HasStarts
+	a.series.flags |= uint8(raw.HasStarts)
 	a.token(codec.Zigzag(age)<<tagWidth | tagStart)
 }
 
@@ -158,7 +178,7 @@ func (a *Appender) Note(note []byte) { a.attach(tagNote, note) }
 
 // Histogram makes the next sample a histogram, given in its marshalled form.
 func (a *Appender) Histogram(marshalled []byte) {
-	a.series.traits |= raw.HasHistograms
+	a.series.flags |= uint8(raw.HasHistograms)
 	a.attach(tagHistogram, marshalled)
 }
 
@@ -170,10 +190,8 @@ func (a *Appender) attach(tag uint64, data []byte) {
 // Add adds a sample.
 func (a *Appender) Add(t int64, v float64) {
 	s := a.series
-	if t <= s.maxT || t < s.minT || t-s.lastT != s.interval {
+	if t-s.lastT != int64(s.interval) || s.interval <= 0 {
 		a.irregularTime(t)
-	} else {
-		s.maxT = t
 	}
 	s.lastT = t
 	a.head.span.Hi = max(a.head.span.Hi, t)
@@ -202,14 +220,19 @@ func (s *series) repeat() bool {
 
 func (a *Appender) irregularTime(t int64) {
 	s, h := a.series, a.head
-	if s.maxT == downsample.Never {
-		a.token(codec.Zigzag(t)<<tagWidth | tagInterval)
-	} else if interval := t - s.lastT; interval != s.interval {
-		a.token(codec.Zigzag(interval-s.interval)<<tagWidth | tagInterval)
-		s.interval = interval
+	isFirst, interval := s.minT == downsample.Forever, t-s.lastT
+	switch change := codec.Zigzag(interval-int64(s.interval)) << tagWidth; {
+	case change == 0:
+	case isFirst || interval != int64(int32(interval)):
+		a.token(change | tagJump)
+	default:
+		a.token(change | tagInterval)
+		s.interval = int32(interval)
 	}
-	s.unordered = s.unordered || t <= s.maxT
-	s.minT, s.maxT = min(s.minT, t), max(s.maxT, t)
+	if interval <= 0 && !isFirst {
+		s.flags |= unordered
+	}
+	s.minT = min(s.minT, t)
 	h.span = h.span.Hull(downsample.Span{Lo: t - 1, Hi: t})
 }
 

@@ -53,7 +53,7 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	if err := decode(&r.samples, r.tokens); err != nil {
 		return err
 	}
-	if stream.unordered {
+	if stream.flags&unordered != 0 {
 		r.samples.Sort(repeats)
 	}
 	r.decoded, r.repeats = stream, repeats
@@ -86,7 +86,7 @@ func decode(s *raw.Samples, tokens []byte) error {
 	)
 	// Each token gives at most one sample, and repeats make their own room.
 	times, values := codec.Resize(s.T, len(tokens)), codec.Resize(s.V, len(tokens))
-	n, timed := 0, false
+	n := 0
 	for at := 0; at < len(tokens)-1; {
 		b0, b1 := uint64(tokens[at]), uint64(tokens[at+1])
 		token := b0&0x7f | b1<<7&-(b0>>7)
@@ -115,11 +115,9 @@ func decode(s *raw.Samples, tokens []byte) error {
 				times[n], values[n] = t, v
 			}
 		case tagInterval:
-			if timed {
-				interval += codec.Unzigzag(argument)
-			} else {
-				t, timed = codec.Unzigzag(argument), true
-			}
+			interval += codec.Unzigzag(argument)
+		case tagJump:
+			t += codec.Unzigzag(argument)
 		case tagPlaces:
 			places, digits = uint8(argument), 0
 		case tagBits:

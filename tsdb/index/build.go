@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
@@ -71,19 +72,43 @@ func (v *View) rank(ids []uint32) ranked {
 	return r
 }
 
-// Sort orders series by their labels, which puts those that move alike side by side.
+// Sort orders series by metric, then by target, then by their other labels.
+// That puts side by side those that are read together and share their times.
 func (v *View) Sort(ids []uint32) {
 	r := v.rank(ids)
-	order := make([]uint32, len(ids))
-	for i := range order {
-		order[i] = uint32(i)
+	leads := make([]uint8, len(r.pairs))
+	for rank, pair := range r.pairs {
+		name, _, _ := CutPair(v.pairs.at(pair))
+		leads[rank] = uint8(slices.Index(leadingLabels[:], name) + 1)
 	}
-	slices.SortFunc(order, func(a, b uint32) int { return slices.Compare(r.of(int(a)), r.of(int(b))) })
-	for i, at := range order {
-		order[i] = ids[at]
+	type key struct {
+		leading [len(leadingLabels)]uint32
+		at      uint32
 	}
-	copy(ids, order)
+	keys := make([]key, len(ids))
+	for i := range keys {
+		keys[i].at = uint32(i)
+		for _, rank := range r.of(i) {
+			if lead := leads[rank]; lead > 0 {
+				keys[i].leading[lead-1] = rank + 1
+			}
+		}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		if a.leading != b.leading {
+			return slices.Compare(a.leading[:], b.leading[:])
+		}
+		return slices.Compare(r.of(int(a.at)), r.of(int(b.at)))
+	})
+	for i := range keys {
+		keys[i].at = ids[keys[i].at]
+	}
+	for i := range keys {
+		ids[i] = keys[i].at
+	}
 }
+
+var leadingLabels = [...]string{labels.MetricName, "job", "instance"}
 
 // Build appends to dst an index of the given series, numbered in that order.
 func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {
@@ -151,7 +176,7 @@ func (r *ranked) postings() (listWriter, error) {
 		}
 		bitmap := roaring.BitmapOf(ids...)
 		bitmap.RunOptimize()
-		out := bytes.NewBuffer(append(list.items, postingsBitmap))
+		out := bytes.NewBuffer(binary.LittleEndian.AppendUint32(append(list.items, postingsBitmap), ids[0]))
 		if _, err := bitmap.WriteTo(out); err != nil {
 			return listWriter{}, err
 		}

@@ -13,7 +13,7 @@
 //	list      count (uint32), where each item ends (uint32 each), the items
 //	names     the name's first pair (uint32), then the name
 //	values    each pair's value
-//	postings  each pair's series: 0 and gaps (uvarints) for a few, or 1 and a roaring bitmap
+//	postings  each pair's series: 0 and gaps (uvarints) for a few, or 1, the first (uint32) and a roaring bitmap
 //	series    the gaps between each series' pairs (uvarints)
 //
 // Fixed-size integers are little-endian.

@@ -1,7 +1,7 @@
 package index
 
 import (
-	"strings"
+	"encoding/binary"
 
 	"github.com/RoaringBitmap/roaring/v2"
 )
@@ -43,7 +43,7 @@ func (r *Reader) NamesWhere(wanted func(id uint32) bool) ([]string, error) {
 	return names, nil
 }
 
-// Values returns in order the values of a label among the given series, which ascend.
+// Values returns in order the values of a label among the given series. They alias the index.
 func (r *Reader) Values(name string, ids []uint32) ([]string, error) {
 	pairs := r.pairsOf(name)
 	used := roaring.New()
@@ -56,12 +56,13 @@ func (r *Reader) Values(name string, ids []uint32) ([]string, error) {
 	}
 	values := make([]string, 0, used.GetCardinality())
 	for pair := range roaring.Values(used) {
-		values = append(values, strings.Clone(r.value(int(pair))))
+		values = append(values, r.value(int(pair)))
 	}
 	return values, nil
 }
 
-// ValuesWhere returns in order the values of a label that some wanted series has; nil wants all.
+// ValuesWhere returns in order the values of a label that some wanted series has; nil
+// wants all. They alias the index.
 func (r *Reader) ValuesWhere(name string, wanted func(id uint32) bool) ([]string, error) {
 	pairs := r.pairsOf(name)
 	values := make([]string, 0, pairs.hi-pairs.lo)
@@ -71,24 +72,27 @@ func (r *Reader) ValuesWhere(name string, wanted func(id uint32) bool) ([]string
 			return nil, err
 		}
 		if found {
-			values = append(values, strings.Clone(r.value(pair)))
+			values = append(values, r.value(pair))
 		}
 	}
 	return values, nil
 }
 
 func (r *Reader) hasWanted(pair int, wanted func(id uint32) bool) (found bool, err error) {
-	if wanted == nil {
+	// The first series usually settles it, and is stored where no bitmap need be opened.
+	if data := r.postings.at(pair); wanted == nil || data[0] == postingsBitmap && wanted(binary.LittleEndian.Uint32(data[1:])) {
 		return true, nil
-	}
-	more := func(id uint32) bool {
-		found = wanted(id)
-		return !found
 	}
 	ids, bitmap, err := r.posting(pair)
 	if bitmap != nil {
-		bitmap.Iterate(more)
+		for it := bitmap.Iterator(); it.HasNext() && !found; {
+			found = wanted(it.Next())
+		}
 	}
-	ids.all(func(id int) bool { return more(uint32(id)) })
+	for id := range ids.all {
+		if wanted(uint32(id)) {
+			return true, nil
+		}
+	}
 	return found, err
 }

@@ -178,7 +178,7 @@ func (r *Reader) posting(pair int) (gaps, *roaring.Bitmap, error) {
 		return data[1:], nil, nil
 	}
 	bitmap := roaring.New()
-	if _, err := bitmap.FromUnsafeBytes(data[1:]); err != nil {
+	if _, err := bitmap.FromUnsafeBytes(data[5:]); err != nil {
 		return nil, nil, fmt.Errorf("postings: %w: %w", codec.ErrCorrupt, err)
 	}
 	return nil, bitmap, nil

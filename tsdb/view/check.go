@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/prometheus/prometheus/model/labels"
 
@@ -47,7 +48,7 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 		if kind == index.ExemplarKind {
 			continue
 		}
-		fold, err := downsample.ParseFold(kind)
+		fold, err := downsample.ParseFold(strings.Clone(kind))
 		if err != nil {
 			return err
 		}

@@ -25,18 +25,28 @@ func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers [
 		return nil, err
 	}
 	var all []string
-	done := map[indexKey]bool{}
+	// One whole part answers for all that have its index.
+	whole := map[indexKey]*part{}
+	for i, p := range parts {
+		if p.block != nil && span.Intersect(p.span) == p.span {
+			whole[p.key] = &parts[i]
+		}
+	}
 	for i := range parts {
 		p := &parts[i]
-		if done[p.key] {
+		if whole[p.key] != nil && whole[p.key] != p {
 			continue
 		}
-		done[p.key] = p.block != nil && span.Intersect(p.span) == p.span
-		found, err := find(p, done[p.key])
+		found, err := find(p, whole[p.key] == p)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		all = union(all, found)
+	}
+	// One copy frees them all from the indexes.
+	text := strings.Clone(strings.Join(all, ""))
+	for i, s := range all {
+		all[i], text = text[:len(s)], text[len(s):]
 	}
 	return all, nil
 }
@@ -68,11 +78,10 @@ func (p *part) selectAlive(matchers []*labels.Matcher, span downsample.Span, who
 }
 
 func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
-	var one [1]uint32
-	return func(id uint32) bool {
-		one[0] = id
-		return len(p.alive(one[:], span)) > 0
+	if p.block != nil {
+		return func(id uint32) bool { return p.block.Life(id).Overlaps(span) }
 	}
+	return func(id uint32) bool { return p.head.HasWithin(p.first+id, span) }
 }
 
 // LabelNames returns in order the label names of the matching series. It reads only indexes.

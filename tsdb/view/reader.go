@@ -74,12 +74,16 @@ func (r *Reader) source(m *member) *source {
 // inTimeOrder returns a series' members by their first samples, and the span in which any overlap.
 func (r *Reader) inTimeOrder(series int) (members []member, overlap downsample.Span) {
 	members = r.sel.membersOf(series)
-	byStart := func(a, b member) int { return cmp.Compare(a.span.Lo, b.span.Lo) }
-	if !slices.IsSortedFunc(members, byStart) {
-		r.inOrder = append(r.inOrder[:0], members...)
-		members = r.inOrder
-		slices.SortFunc(members, byStart)
+	disjoint := true
+	for i := 1; i < len(members); i++ {
+		disjoint = disjoint && members[i-1].span.Hi <= members[i].span.Lo
 	}
+	if disjoint {
+		return members, overlap
+	}
+	r.inOrder = append(r.inOrder[:0], members...)
+	members = r.inOrder
+	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.span.Lo, b.span.Lo) })
 	reached := members[0].span
 	for _, m := range members[1:] {
 		overlap, reached = overlap.Hull(reached.Intersect(m.span)), reached.Hull(m.span)
