@@ -1,8 +1,12 @@
 package downsample
 
 import (
+	"bytes"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
+	"fmt"
 	"math"
 
 	"github.com/dchest/siphash"
@@ -18,6 +22,26 @@ func NewKey() Key {
 	var k Key
 	_, _ = rand.Read(k[:]) // documented never to fail
 	return k
+}
+
+// ParseKey derives a key from the text of a secret.
+func ParseKey(text []byte) (Key, error) {
+	if text = bytes.TrimSpace(text); len(text) < len(Key{}) {
+		return Key{}, fmt.Errorf("a sketch key must have at least %d characters, and this has %d", len(Key{}), len(text))
+	}
+	sum := sha256.Sum256(text)
+	return Key(sum[:]), nil
+}
+
+// ID returns a name for the key that does not give it away.
+func (k *Key) ID() string {
+	sum := sha256.Sum256(k[:])
+	return hex.EncodeToString(sum[:8])
+}
+
+// Hash128 returns the 128-bit SipHash-2-4 of data.
+func (k *Key) Hash128(data []byte) (hi, lo uint64) {
+	return siphash.Hash128(binary.LittleEndian.Uint64(k[:8]), binary.LittleEndian.Uint64(k[8:]), data)
 }
 
 // Hash returns the SipHash-2-4 of a label value. It is never 0, which callers

@@ -11,6 +11,8 @@ import (
 type Rollup struct {
 	Rows
 	Sketches []SketchColumn
+	// Exact is set if the sketches are exact sets.
+	Exact bool
 }
 
 // A SketchColumn holds sketches in their stored form, back to back.
@@ -27,7 +29,8 @@ func (c *SketchColumn) At(row int32) []byte {
 	return c.Data[c.Ends[row-1]:c.Ends[row]]
 }
 
-func (c *SketchColumn) add(data []byte) { c.Data, c.Ends = data, append(c.Ends, int64(len(data))) }
+// Add takes the column's data with one more sketch appended.
+func (c *SketchColumn) Add(data []byte) { c.Data, c.Ends = data, append(c.Ends, int64(len(data))) }
 
 // Reset removes all rows, and readies the rollup for the given number of unique labels.
 func (r *Rollup) Reset(labels int) {
@@ -38,12 +41,21 @@ func (r *Rollup) Reset(labels int) {
 	}
 }
 
+// ResetFor removes all rows, and readies the rollup for a rule's series, or with nil for a plain one.
+func (r *Rollup) ResetFor(fold *Fold) {
+	if r.Exact = fold != nil && fold.Exact; fold == nil {
+		r.Reset(0)
+	} else {
+		r.Reset(len(fold.Unique))
+	}
+}
+
 // Append appends the rows src[run] and their sketches.
 func (r *Rollup) Append(src *Rollup, run Run) {
 	r.Rows.Append(&src.Rows, run, AllColumns)
 	for i := range r.Sketches {
 		for row := run.Lo; row < run.Hi; row++ {
-			r.Sketches[i].add(append(r.Sketches[i].Data, src.Sketches[i].At(row)...))
+			r.Sketches[i].Add(append(r.Sketches[i].Data, src.Sketches[i].At(row)...))
 		}
 	}
 }
@@ -53,8 +65,14 @@ type Roller struct {
 	runs   []Run
 	times  []int64
 	values []float64
-	sketch Sketch
+	set    Set
 	sorter Sorter
+}
+
+func (r *Roller) resetSet(dst *Rollup) {
+	if r.set.Reset(); !dst.Exact {
+		r.set.Sketch()
+	}
 }
 
 // Samples appends the hourly rollup of samples, which follow dst's in time.
@@ -106,13 +124,13 @@ func (r *Roller) Events(dst *Rollup, times []int64, values []float64, granularit
 	for label := range dst.Sketches {
 		column := &dst.Sketches[label]
 		for _, run := range r.runs {
-			r.sketch.Reset()
+			r.resetSet(dst)
 			for event := run.Lo; event < run.Hi; event++ {
 				if h := hash(event, label); h != 0 {
-					r.sketch.Add(h)
+					r.set.Add(h)
 				}
 			}
-			column.add(r.sketch.AppendStored(column.Data))
+			column.Add(r.set.AppendStored(column.Data, dst.Exact))
 		}
 	}
 }
@@ -151,16 +169,16 @@ func (r *Roller) Coarsen(dst, src *Rollup, width int64, events bool) error {
 		}
 		for _, run := range r.runs {
 			if run.Hi-run.Lo == 1 {
-				to.add(append(to.Data, stored(run.Lo)...))
+				to.Add(append(to.Data, stored(run.Lo)...))
 				continue
 			}
-			r.sketch.Reset()
+			r.resetSet(dst)
 			for row := run.Lo; row < run.Hi; row++ {
-				if err := r.sketch.MergeStored(stored(row)); err != nil {
+				if err := r.set.MergeStored(stored(row), dst.Exact); err != nil {
 					return err
 				}
 			}
-			to.add(r.sketch.AppendStored(to.Data))
+			to.Add(r.set.AppendStored(to.Data, dst.Exact))
 		}
 	}
 	return nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -15,8 +13,17 @@ import (
 // Kind says what the samples that match a rule mean.
 type Kind string
 
-// KindEvent takes each sample as one thing that happened, or as a delta.
-const KindEvent Kind = "event"
+// The kinds of rule.
+const (
+	// KindEvent takes each sample as one thing that happened, or as a delta.
+	KindEvent Kind = "event"
+	// KindCounter takes each rise of a cumulative counter as an event.
+	KindCounter Kind = "counter"
+	// KindLatest keeps a plain series, in which the greatest version at a time wins.
+	KindLatest Kind = "latest"
+)
+
+const wantKind = `want "event", "counter" or "latest"`
 
 // ValueLabel stands for the sample's value in a list of labels to sketch.
 const ValueLabel = "__value__"
@@ -39,7 +46,18 @@ type Rule struct {
 	Keep []string
 	// Granularity is the width of the finest rows; zero means a minute.
 	Granularity time.Duration
+	// Exact keeps every hash instead of a sketch.
+	Exact bool
+	// ID names a label by which an event counts once. It is not kept.
+	ID string
+	// DedupWindow is how long IDs and requests are remembered; zero means a day.
+	DedupWindow time.Duration
+	// Version names the label that ranks the samples of KindLatest. It is not kept.
+	Version string
 }
+
+// Remembers returns how long the rule's events are told from their repeats.
+func (r *Rule) Remembers() time.Duration { return cmp.Or(r.DedupWindow, 24*time.Hour) }
 
 // Validate reports the first mistake in the rule, in the words of the
 // configuration file.
@@ -47,15 +65,45 @@ func (r *Rule) Validate() error {
 	if len(r.Match) == 0 {
 		return errors.New("match is missing: give a selector, such as a metric name")
 	}
-	return r.validateFolding()
+	return cmp.Or(r.validateFolding(), r.validateSettings())
+}
+
+// validateSettings refuses the settings that the rule's kind would ignore.
+func (r *Rule) validateSettings() error {
+	for _, setting := range []struct {
+		key          string
+		isSet, suits bool
+	}{
+		{"id", r.ID != "", r.Kind == KindEvent},
+		{"dedup_window", r.DedupWindow != 0, r.Kind == KindEvent},
+		{"version", r.Version != "", r.Kind == KindLatest},
+		{"unique", len(r.Unique) > 0, r.Kind != KindLatest},
+		{"granularity", r.Granularity != 0, r.Kind != KindLatest},
+		{"exact", r.Exact, r.Kind != KindLatest},
+	} {
+		if setting.isSet && !setting.suits {
+			return fmt.Errorf("%s does not go with kind %q", setting.key, r.Kind)
+		}
+	}
+	switch spent := cmp.Or(r.ID, r.Version); {
+	case r.Kind == KindLatest && r.Version == "":
+		return errors.New("version is missing: give the label that tells which sample is the latest")
+	case r.DedupWindow < 0:
+		return errors.New("dedup_window must be positive")
+	case spent == metricNameLabel || spent == ValueLabel:
+		return fmt.Errorf("%q cannot be an id or a version", spent)
+	case slices.Contains(r.Keep, spent):
+		return fmt.Errorf("keep has %q, but an id or a version is never kept", spent)
+	}
+	return nil
 }
 
 func (r *Rule) validateFolding() error {
 	switch g := r.Granularity; {
 	case r.Kind == "":
-		return fmt.Errorf("kind is missing: want %q", KindEvent)
-	case r.Kind != KindEvent:
-		return fmt.Errorf("unknown kind %q: want %q", r.Kind, KindEvent)
+		return errors.New("kind is missing: " + wantKind)
+	case r.Kind != KindEvent && r.Kind != KindCounter && r.Kind != KindLatest:
+		return fmt.Errorf("unknown kind %q: %s", r.Kind, wantKind)
 	case g < 0 || g%time.Millisecond != 0 || g > 0 && time.Hour%g != 0:
 		return fmt.Errorf("granularity %v must be a whole number of milliseconds that divides an hour", g)
 	case len(r.Drop) > 0 && r.Keep != nil:
@@ -99,98 +147,15 @@ func (r *Rule) Fold() *Fold {
 		Granularity: cmp.Or(r.Granularity, defaultGranularity).Milliseconds(),
 		Unique:      slices.Sorted(slices.Values(r.Unique)),
 		Drop:        slices.Sorted(slices.Values(r.Drop)),
+		Exact:       r.Exact && len(r.Unique) > 0,
+	}
+	if spent := cmp.Or(r.ID, r.Version); spent != "" && r.Keep == nil && !f.Folds(spent) {
+		f.Drop = append(f.Drop, spent)
+		slices.Sort(f.Drop)
 	}
 	if r.Keep != nil {
 		f.Keep = slices.DeleteFunc(slices.Clone(r.Keep), func(name string) bool { return name == metricNameLabel })
 		slices.Sort(f.Keep)
 	}
 	return f
-}
-
-// A Fold is what a stored series remembers of its rule, so that queries need
-// no configuration. Its lists are sorted and mean what they do in a [Rule].
-type Fold struct {
-	Kind               Kind
-	Granularity        int64 // milliseconds
-	Unique, Drop, Keep []string
-}
-
-// Folds reports whether the label is sketched or dropped instead of kept.
-func (f *Fold) Folds(name string) bool {
-	switch {
-	case name == metricNameLabel:
-		return false
-	case f.Keep != nil:
-		return !slices.Contains(f.Keep, name)
-	default:
-		return slices.Contains(f.Unique, name) || slices.Contains(f.Drop, name)
-	}
-}
-
-// String returns the fold's one spelling, which is stored with its series:
-//
-//	event 60000ms unique("sessionId","userId") keep()
-func (f *Fold) String() string {
-	text := fmt.Appendf(nil, "%s %dms", f.Kind, f.Granularity)
-	if len(f.Unique) > 0 {
-		text = appendLabelList(text, "unique", f.Unique)
-	}
-	if len(f.Drop) > 0 {
-		text = appendLabelList(text, "drop", f.Drop)
-	}
-	if f.Keep != nil {
-		text = appendLabelList(text, "keep", f.Keep)
-	}
-	return string(text)
-}
-
-func appendLabelList(dst []byte, key string, names []string) []byte {
-	dst = fmt.Appendf(dst, " %s(", key)
-	for i, name := range names {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		// What Quote leaves unescaped changes with Go's Unicode tables.
-		dst = strconv.AppendQuoteToASCII(dst, name)
-	}
-	return append(dst, ')')
-}
-
-// ParseFold is the inverse of [Fold.String]. It accepts no other spelling.
-func ParseFold(text string) (*Fold, error) {
-	kind, rest, _ := strings.Cut(text, " ")
-	digits, rest, _ := strings.Cut(rest, "ms")
-	millis, err := strconv.ParseInt(digits, 10, 32)
-	if err != nil {
-		return nil, fmt.Errorf("fold %q: granularity: %w", text, err)
-	}
-	rule := Rule{Kind: Kind(kind), Granularity: time.Duration(millis) * time.Millisecond}
-	for _, list := range rule.labelLists() {
-		if after, ok := strings.CutPrefix(rest, " "+list.key+"("); ok {
-			*list.names, rest = cutLabelList(after)
-		}
-	}
-	if err := rule.validateFolding(); err != nil {
-		return nil, fmt.Errorf("fold %q: %w", text, err)
-	}
-	// This one comparison finds whatever the lenient steps above let through.
-	fold := rule.Fold()
-	if fold.String() != text {
-		return nil, fmt.Errorf("fold %q is malformed", text)
-	}
-	return fold, nil
-}
-
-// cutLabelList reads quoted names up to a closing parenthesis.
-func cutLabelList(text string) (names []string, rest string) {
-	names = []string{}
-	for {
-		quoted, _ := strconv.QuotedPrefix(text)
-		name, err := strconv.Unquote(quoted)
-		if err != nil {
-			return names, strings.TrimPrefix(text, ")")
-		}
-		names = append(names, name)
-		text = strings.TrimPrefix(text[len(quoted):], ",")
-	}
 }

@@ -14,6 +14,12 @@
 // folded values are unbounded. It takes the lower path for every event, so
 // that path does not allocate either.
 //
+// Folded samples are held back until their batch commits. Then, with no other
+// batch in between, the store's ledger tells which IDs and requests have been
+// counted and how far each counter has risen, and what changes in the ledger is
+// logged with the samples. Where it matters, each sample is also put to its target:
+// which replica of an HA pair is followed, and how long the target has been sending.
+//
 // A bad sample hurts only itself. The [Writer] counts it, describes the first
 // few, and commits the rest. No description holds a value that a rule folds or
 // might have folded.
@@ -22,14 +28,13 @@ package ingest
 import (
 	"cmp"
 	"log/slog"
-	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
-	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -42,6 +47,8 @@ const (
 	RemoteWrite2
 	PutLines
 	PutJSON
+	// Events are events even if no rule matches them.
+	Events
 )
 
 var dialects = [...]dialect{
@@ -49,20 +56,19 @@ var dialects = [...]dialect{
 	RemoteWrite2: {protocol: "remote_write"},
 	PutLines:     {protocol: "opentsdb_line", mergeRepeats: true},
 	PutJSON:      {protocol: "opentsdb_http", mergeRepeats: true},
+	Events:       {protocol: "events", alwaysEvents: true},
 }
 
 type dialect struct {
 	protocol     string // in metrics and logs
 	mergeRepeats bool   // a label may be given twice with one value
+	alwaysEvents bool
 }
 
 // source is what the writers of one format share.
 type source struct {
 	dialect
-	// The same bytes mean different series in two formats, or under two sets
-	// of rules, so each format of each Ingester hashes with its own seed.
-	seed            uint64
-	stored, refused prometheus.Counter
+	stored, refused, duplicates, standby prometheus.Counter
 	// One broken sender must not flood the log.
 	logRefusal, logFailure rate.Sometimes
 }
@@ -71,8 +77,7 @@ const logInterval = 10 * time.Second
 
 // Options configure an Ingester. All are optional.
 type Options struct {
-	// Rules must be valid. The first that matches a series applies.
-	Rules      []downsample.Rule
+	Settings
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 }
@@ -80,7 +85,8 @@ type Options struct {
 // Ingester makes Writers for one database. It is safe for concurrent use.
 type Ingester struct {
 	db             *tsdb.DB
-	rules          rules
+	policy         atomic.Pointer[policy]
+	targets        targets
 	logger         *slog.Logger
 	sources        [len(dialects)]source
 	failedRequests *prometheus.CounterVec
@@ -92,20 +98,23 @@ func New(db *tsdb.DB, opts Options) *Ingester {
 		return promauto.With(opts.Registerer).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	stored := counter("rollcall_ingest_samples_total",
-		"Samples, histograms and events that were accepted and are visible to queries.", "protocol")
+		"Samples, histograms and events that were accepted, with duplicates and standby copies.", "protocol")
 	refused := counter("rollcall_ingest_refused_total",
 		"Samples, exemplars, metadata and lines that were refused while the rest of their batch was stored.", "protocol")
+	duplicates := counter("rollcall_ingest_duplicates_total", "Events that had been counted before.", "protocol")
+	standby := counter("rollcall_ingest_standby_samples_total", "Samples of a standby replica, which were not stored.", "protocol")
 	in := &Ingester{
 		db:     db,
-		rules:  compileRules(opts.Rules),
 		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		failedRequests: counter("rollcall_ingest_failed_requests_total",
 			"Write requests that failed as a whole, by HTTP status.", "protocol", "code"),
 	}
+	in.Reload(opts.Settings)
 	for format, d := range dialects {
 		in.sources[format] = source{
 			dialect:    d,
-			seed:       rand.Uint64(),
+			duplicates: duplicates.WithLabelValues(d.protocol),
+			standby:    standby.WithLabelValues(d.protocol),
 			stored:     stored.WithLabelValues(d.protocol),
 			refused:    refused.WithLabelValues(d.protocol),
 			logRefusal: rate.Sometimes{Interval: logInterval},

@@ -25,6 +25,7 @@ type Queue[Entry any] struct {
 	entries [queueLength]Entry
 	aliases [queueLength]tsdb.Alias
 	refs    [queueLength]tsdb.Ref
+	origins [queueLength]origin
 }
 
 // NewQueue returns a Queue through which d writes to w.
@@ -48,8 +49,14 @@ func (q *Queue[Entry]) Flush() {
 	}
 	w := q.writer
 	w.batch.Lookup(q.aliases[:q.n], q.refs[:q.n])
+	followsTargets := w.pin().followsTargets()
+	if followsTargets {
+		w.knownOrigins(q.aliases[:q.n], q.refs[:q.n], q.origins[:q.n])
+	}
 	for i, ref := range q.refs[:q.n] {
-		w.current = series{ref: ref}
+		if w.current = (series{ref: ref}); followsTargets {
+			w.current.follow(q.origins[i])
+		}
 		if ref == tsdb.NoRef {
 			w.labels = w.labels[:0]
 			w.identify(q.aliases[i], q.decoder.Labels(&q.entries[i], &w.labels))

@@ -23,8 +23,10 @@ const hidden = "<hidden>"
 // Result is what became of a batch.
 type Result struct {
 	Samples, Histograms, Exemplars int // accepted
-	Refused                        int
-	Reasons                        []string // for the first few refusals, one a series at most
+	// Of those, some had been counted before, and some came from a standby replica.
+	Duplicates, Standby int
+	Refused             int
+	Reasons             []string // for the first few refusals, one a series at most
 }
 
 // Refusals says what was refused, for the body of a 400.
@@ -80,13 +82,13 @@ func (w *Writer) suspects() rules {
 	if w.current.malformed == nil {
 		return nil
 	}
-	return w.in.rules
+	return w.policy.rules
 }
 
 // Mention quotes text that could not be parsed, for an error message. Such
 // text can be anything, a folded value too, so it is hidden if there are rules.
 func (in *Ingester) Mention(text []byte) string {
-	if len(in.rules) > 0 {
+	if len(in.policy.Load().rules) > 0 {
 		return hidden
 	}
 	return quote(text)

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
@@ -16,6 +17,9 @@ type rule struct {
 	fold  *downsample.Fold
 	// valueSketch is the place of downsample.ValueLabel in fold.Unique, or -1.
 	valueSketch int
+	idle        *downsample.Fold // for a counter
+	id, version string
+	remembers   time.Duration
 }
 
 type rules []rule
@@ -23,8 +27,9 @@ type rules []rule
 func compileRules(configured []downsample.Rule) rules {
 	compiled := make(rules, len(configured))
 	for i := range configured {
-		fold := configured[i].Fold()
-		compiled[i] = rule{configured[i].Match, fold, slices.Index(fold.Unique, downsample.ValueLabel)}
+		r := &configured[i]
+		fold := r.Fold()
+		compiled[i] = rule{r.Match, fold, slices.Index(fold.Unique, downsample.ValueLabel), fold.IdleTwin(), r.ID, r.Version, r.Remembers()}
 	}
 	return compiled
 }
@@ -88,6 +93,9 @@ type event struct {
 	key    *downsample.Key
 	kept   Labels
 	hashes []uint64 // one for each of rule.fold.Unique
+	// pending is what all its samples have in common.
+	pending pending
+	version []byte // under a rule of the latest kind
 }
 
 // fold splits ls into the labels that r keeps and the hashes of those it sketches.

@@ -3,6 +3,7 @@ package ingest
 import (
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/prometheus/common/model"
@@ -10,40 +11,81 @@ import (
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/zeebo/xxh3"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 )
 
-var errHistogramEvent = errors.New("a rule makes this series events, and a native histogram cannot be one")
+var errHistogramFolded = errors.New("a rule applies to this series, and rules take no native histograms")
 
 // Writer gathers one batch at a time. Samples go to its current series, which
 // a [Queue] sets. It is for one goroutine, and allocates nothing once warm.
 type Writer struct {
 	in      *Ingester
+	format  Format
 	source  *source
+	policy  *policy // of the batch, once it has begun
 	batch   *tsdb.Batch
 	current series
 	labels  Labels // of the current series, unless it was known
 	event   event  // of the current series, if it is folded
 	result  Result
+
+	// These wait for the commit.
+	pending     []pending
+	hashes      []uint64
+	once        [][]byte
+	touched     map[target]struct{}
+	lastTouched [2]target
+	decider     func(*ledger.Ledger) error
+
+	scratch []byte
+	texts   [][]byte
 }
 
 // series is the state of the series being written. Its zero value is no series.
 type series struct {
-	ref       tsdb.Ref
-	folded    bool
+	ref tsdb.Ref
+	// special is set if its samples do not simply go into the batch.
+	special   bool
+	folded    bool  // by a rule of any kind
 	named     bool  // one of Result.Reasons is about it
 	malformed error // if set, every sample is refused with it
+	origin    origin
+}
+
+func (s *series) follow(o origin) {
+	s.origin, s.special = o, s.special || o.pair != nil || o.witness != nil
 }
 
 // NewWriter returns a Writer for series spelled in format f. Reuse it.
 func (in *Ingester) NewWriter(f Format) *Writer {
-	return &Writer{in: in, source: &in.sources[f], batch: in.db.NewBatch(), event: event{key: in.db.SketchKey()}}
+	w := &Writer{
+		in: in, format: f, source: &in.sources[f], batch: in.db.NewBatch(),
+		event: event{key: in.db.SketchKey()}, touched: map[target]struct{}{},
+	}
+	w.decider = w.decide
+	return w
+}
+
+// pin returns the batch's policy.
+func (w *Writer) pin() *policy {
+	if w.policy == nil {
+		w.begin()
+	}
+	return w.policy
+}
+
+func (w *Writer) begin() {
+	if w.policy = w.in.policy.Load(); w.policy.followsTargets() {
+		w.in.targets.age(time.Now())
+	}
 }
 
 // Hash returns the alias of a spelling: bytes that decide a series' labels and
 // hold nothing that changes from sample to sample.
 func (w *Writer) Hash(spelling []byte) tsdb.Alias {
-	return xxh3.Hash128Seed(spelling, w.source.seed)
+	return xxh3.Hash128Seed(spelling, w.pin().seeds[w.format])
 }
 
 // identify makes w.labels, which decoded with the given error, the current series.
@@ -51,65 +93,90 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 	if err == nil {
 		err = w.labels.normalizeSeries(w.source.mergeRepeats)
 	}
-	if err != nil {
-		w.current = series{malformed: err}
+	if w.current = (series{malformed: err, special: err != nil}); err != nil {
 		return
 	}
-	r := w.in.rules.first(w.labels)
-	if r == nil {
-		w.current = series{ref: w.batch.Series(alias, w.labels)}
+	if w.policy.followsTargets() {
+		w.current.follow(w.findOrigin())
+	}
+	r := w.policy.rules.first(w.labels)
+	if r == nil && w.source.alwaysEvents {
+		r = w.policy.plainEvents
+	}
+	if r != nil {
+		w.applyRule(r)
 		return
 	}
-	w.event.fold(r, w.labels)
-	w.current = series{ref: w.batch.EventSeries(w.event.kept, r.fold), folded: true}
+	if w.current.ref = w.batch.Series(alias, w.labels); w.policy.followsTargets() && alias != (tsdb.Alias{}) {
+		w.rememberOrigin(alias, w.current.origin)
+	}
+}
+
+func (w *Writer) applyRule(r *rule) {
+	s, e := &w.current, &w.event
+	e.fold(r, w.labels)
+	s.folded, s.special = true, true
+	if r.fold.Kind == downsample.KindLatest {
+		s.ref = w.batch.Series(tsdb.Alias{}, e.kept)
+		e.version, s.malformed = appendVersion(e.version[:0], r.version, w.labels.get(r.version))
+		return
+	}
+	s.ref = w.batch.EventSeries(e.kept, r.fold)
+	e.pending = pending{rule: r, ref: s.ref}
+	if r.fold.Kind == downsample.KindCounter {
+		e.pending.key = w.labelsKey(keyInput, w.labels)
+		e.pending.counter = counterSample{witness: s.origin.witness, idle: w.batch.EventSeries(e.kept, r.idle), idleKey: w.labelsKey(keyIdle, e.kept)}
+	} else if id := w.labels.get(r.id); len(id) > 0 {
+		e.pending.key = w.key(keyID, w.labels.get(view(metricNameLabel)), id)
+	}
 }
 
 // Add writes a sample; start is its start time, or 0. An error says why it was
 // refused, and is already counted in the Result.
 func (w *Writer) Add(start, t int64, v float64) error {
 	var err error
-	switch s := &w.current; {
-	case s.malformed != nil:
-		err = s.malformed
-	case s.folded:
-		if !value.IsStaleNaN(v) {
-			err = w.batch.AddEvent(s.ref, t, v, w.event.hashesFor(v))
-		}
-	case start == 0:
+	if s := &w.current; !s.special && start == 0 {
 		err = w.batch.Add(s.ref, t, v)
-	default:
-		err = w.batch.AddWithStart(s.ref, start, t, v)
+	} else {
+		err = w.addSpecial(start, t, v)
 	}
 	w.tally(&w.result.Samples, err)
 	return err
 }
 
+func (w *Writer) addSpecial(start, t int64, v float64) error {
+	keep, err := w.admit(t, v)
+	switch s := &w.current; {
+	case !keep:
+		return err
+	case !s.folded:
+		return w.batch.AddWithStart(s.ref, start, t, v)
+	case w.event.rule.fold.Kind == downsample.KindLatest:
+		return w.batch.AddVersioned(s.ref, t, v, w.event.version)
+	case value.IsStaleNaN(v):
+		return nil
+	}
+	return w.hold(start, t, v)
+}
+
 // AddHistogram writes a native histogram, or counts it as refused.
 func (w *Writer) AddHistogram(start, t int64, h tsdb.Histogram) {
-	var err error
-	switch s := &w.current; {
-	case s.malformed != nil:
-		err = s.malformed
-	case !s.folded:
-		err = w.batch.AddHistogram(s.ref, start, t, h)
-	case !isStale(h):
-		err = errHistogramEvent
+	keep, err := w.admit(t, h.Value())
+	switch {
+	case !keep:
+	case !w.current.folded:
+		err = w.batch.AddHistogram(w.current.ref, start, t, h)
+	case !value.IsStaleNaN(h.Value()):
+		err = errHistogramFolded
 	}
 	w.tally(&w.result.Histograms, err)
 }
 
-func isStale(h tsdb.Histogram) bool {
-	if h.Int != nil {
-		return value.IsStaleNaN(h.Int.Sum)
-	}
-	return value.IsStaleNaN(h.Float.Sum)
-}
-
 // AddExemplar writes an exemplar, or counts it as refused. That of a folded
-// series is accepted and dropped, since it describes what the rule is to forget.
+// series is accepted and dropped, since it describes what the rule is to forget; so is a standby's.
 func (w *Writer) AddExemplar(t int64, v float64, ls Labels) {
 	err := w.current.malformed
-	if err == nil && !w.current.folded {
+	if o := &w.current.origin; err == nil && !w.current.folded && (o.pair == nil || o.pair.follows(o.replica)) {
 		if err = ls.normalizeExemplar(); err == nil {
 			err = w.batch.AddExemplar(w.current.ref, t, v, ls)
 		}
@@ -146,12 +213,16 @@ func (w *Writer) SetMetadata(family []byte, kind model.MetricType, help, unit []
 
 // Commit makes the batch durable and visible, and starts the next. After an
 // error the batch is gone and should be sent again.
-func (w *Writer) Commit() (Result, error) { return w.finish(w.batch.Commit()) }
+func (w *Writer) Commit() (Result, error) { return w.commit((*tsdb.Batch).Commit) }
 
 // CommitUnsynced is Commit without the wait for the disk.
-func (w *Writer) CommitUnsynced() (Result, error) { return w.finish(w.batch.CommitUnsynced()) }
+func (w *Writer) CommitUnsynced() (Result, error) { return w.commit((*tsdb.Batch).CommitUnsynced) }
 
-func (w *Writer) finish(err error) (Result, error) {
+func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
+	if len(w.pending) > 0 || len(w.touched) > 0 || w.result.Standby > 0 {
+		w.batch.Decide(w.decider)
+	}
+	err := commit(w.batch)
 	result, src := w.result, w.source
 	w.Reset()
 	if err != nil {
@@ -159,6 +230,8 @@ func (w *Writer) finish(err error) (Result, error) {
 		return Result{}, err
 	}
 	src.stored.Add(float64(result.Samples + result.Histograms))
+	src.duplicates.Add(float64(result.Duplicates))
+	src.standby.Add(float64(result.Standby))
 	if result.Refused > 0 {
 		src.refused.Add(float64(result.Refused))
 		src.logRefusal.Do(func() {
@@ -175,5 +248,8 @@ func (w *Writer) logFailure(err error) {
 // Reset drops the batch.
 func (w *Writer) Reset() {
 	w.batch.Reset()
-	w.result = Result{}
+	w.result, w.policy, w.lastTouched = Result{}, nil, [2]target{}
+	clear(w.touched)
+	clear(w.once)
+	w.pending, w.hashes, w.once = w.pending[:0], w.hashes[:0], w.once[:0]
 }

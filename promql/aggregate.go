@@ -7,9 +7,6 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/schema"
-
-	"github.com/rollcall-tsdb/rollcall/downsample"
-	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // groupsBy returns the test for the labels that an aggregation groups by.
@@ -21,6 +18,9 @@ func groupsBy(e *parser.AggregateExpr) func(name string) bool {
 }
 
 func (p *planner) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
+	if t, err := p.stockUniques(e, g); !declined(err) {
+		return t, err
+	}
 	if e.Param != nil {
 		if err := p.rewrite(&e.Param, g); err != nil {
 			return nil, err
@@ -50,30 +50,14 @@ func (p *planner) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	return p.aggregateChild(e, nil)
 }
 
-// refuseFolded fails if a rule has folded any of the labels to group by.
-func (s *scan) refuseFolded(grouping []string) error {
-	var checked *downsample.Fold
-	for i := 0; s.irreplaceable && i < len(s.selection.Series); i++ {
-		fold := s.selection.Series[i].Fold
-		if fold == nil || fold == checked {
-			continue
-		}
-		// A selector that names no metric is not about the folded ones in particular.
-		if at := slices.IndexFunc(grouping, fold.Folds); at >= 0 && (s.hasOneName() || slices.Contains(fold.Unique, grouping[at])) {
-			return view.FoldedError("group", grouping[at], s.selection.Value(i, labels.MetricName), fold)
-		}
-		checked = fold
-	}
-	return nil
-}
-
 // staysDistinct reports whether no two series come out with the same labels.
 func (s *scan) staysDistinct() bool {
 	if s.keepsName || s.hasOneName() || s.engine.opts.experimental {
 		return true
 	}
 	_, firsts := s.selection.Group(isNotName)
-	return len(firsts) == len(s.selection.Series)
+	_, distinct := s.selection.Group(func(string) bool { return true })
+	return len(firsts) == len(distinct)
 }
 
 // aggregateScan adds each series to its group as it is scanned, and keeps none of them.
@@ -88,7 +72,7 @@ func (p *planner) aggregateScan(e *parser.AggregateExpr, s *scan) (*table, error
 		share := make([]accumulator, len(firsts))
 		shares = append(shares, share)
 		return func(i int) error {
-			found, err := scanner.series(i)
+			found, err := scanner.joined(i)
 			if err != nil {
 				return err
 			}

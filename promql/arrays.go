@@ -77,6 +77,9 @@ func (s *scanner) eachWindow(series int, do func(step int, times []int64, values
 }
 
 func (s *scanner) seriesOnArrays(series int) (points, error) {
+	if s.selection.Series[series].Fold != nil {
+		return points{}, nil
+	}
 	s.laid = codec.Resize(s.laid, s.grid.n)
 	codec.Fill(s.laid, absent)
 	err := s.eachWindow(series, func(step int, times []int64, values []float64) {

@@ -64,7 +64,7 @@ func NewEngine(db *tsdb.DB, opts Options) *Engine {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 
 	functions := maps.Clone(parser.Functions)
-	functions[uniqueCount.Name] = uniqueCount
+	maps.Copy(functions, uniqueFunctions)
 	p := guardedParser{parser.NewParser(parser.Options{
 		Functions:                   functions,
 		EnableExperimentalFunctions: opts.experimental,

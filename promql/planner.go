@@ -58,7 +58,9 @@ type planner struct {
 	lookback int64
 
 	// tables holds the result behind each stand-in that is still in the query.
-	tables      map[parser.Expr]*table
+	tables map[parser.Expr]*table
+	// folded are the reads under rules that no aggregation has yet been checked against.
+	folded      []foldedRead
 	annotations annotations.Annotations
 	stats       Stats
 	memory      atomic.Int64
@@ -79,16 +81,25 @@ func (p *planner) rewrite(expr *parser.Expr, g grid) error {
 // compute returns the table of expr, or else rewrites its children and declines.
 func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 	var err error
+	mark := len(p.folded)
 	switch e := expr.(type) {
 	case *parser.VectorSelector:
 		return p.scanTable(p.selectorScan(e, g))
 	case *parser.Call:
 		return p.call(e, g)
 	case *parser.AggregateExpr:
-		return p.aggregate(e, g)
+		t, err := p.aggregate(e, g)
+		if err == nil || declined(err) {
+			err = cmp.Or(p.checkAggregation(e, p.folded[mark:]), err)
+		}
+		p.folded = p.folded[:mark]
+		return t, err
 	case *parser.BinaryExpr:
 		if err = p.rewrite(&e.LHS, g); err == nil {
 			err = p.rewrite(&e.RHS, g)
+		}
+		if m := e.VectorMatching; err == nil && m != nil && m.On {
+			err = refuseListed("match", m.MatchingLabels, p.folded[mark:])
 		}
 		if err == nil {
 			return p.binary(e)
@@ -107,8 +118,8 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 
 func (p *planner) call(e *parser.Call, g grid) (*table, error) {
 	switch e.Func.Name {
-	case uniqueCount.Name:
-		return p.uniqueCount(e, g)
+	case uniqueCount, uniqueUnion, uniqueIntersection, uniqueDifference:
+		return p.uniqueCall(e, g)
 	case "absent", "absent_over_time":
 		if err := p.rewriteAbsent(e, g); !declined(err) {
 			return nil, cmp.Or(err, errDeclined)
@@ -154,6 +165,7 @@ func (p *planner) rewriteAbsent(e *parser.Call, g grid) error {
 	switch arg := e.Args[0].(type) {
 	case *parser.VectorSelector:
 		s = p.selectorScan(arg, g)
+		s.name = e.Func.Name
 	case *parser.MatrixSelector:
 		s = &scan{planner: p, window: p.matrixWindow(arg, g), name: e.Func.Name, function: present, keepsName: true}
 	}

@@ -37,6 +37,10 @@ type scan struct {
 	traits    raw.Traits
 	// irreplaceable is set if the engine, which sees only raw samples, would not give the same answer.
 	irreplaceable bool
+	folds         []foldedRead
+	// twins is nil, or lists under the first series with some labels all that have them.
+	twins    [][]int
+	scanners []*scanner
 
 	mu       sync.Mutex
 	resolved map[resolution]*windows
@@ -74,16 +78,6 @@ func (p *planner) scanOf(expr parser.Expr, g grid) *scan {
 	return nil
 }
 
-// refuseEvents fails if a function that has no meaning for events would get any.
-func (p *planner) refuseEvents(function string, w window) error {
-	events, err := p.snapshot.SelectEvents(w.extent(), w.selector.LabelMatchers...)
-	if err != nil || len(events.Series) == 0 {
-		return err
-	}
-	return fmt.Errorf("%s cannot be used on %s, whose rule (%s) keeps only counts, sums, extremes and sketches: "+
-		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, labels.MetricName), events.Series[0].Fold)
-}
-
 // open selects the scan's series, and declines if they need the engine.
 func (s *scan) open() error {
 	switch {
@@ -117,7 +111,12 @@ func (s *scan) open() error {
 		return errDeclined
 	}
 	s.selection, s.resolved = selection, map[resolution]*windows{}
-	return nil
+	if len(events.Series) == 0 {
+		return nil
+	}
+	err = s.noteFolds()
+	s.findTwins()
+	return err
 }
 
 func (s *scan) needsEngine() bool {
@@ -149,10 +148,11 @@ func isNotName(name string) bool { return !schema.IsMetadataLabel(name) }
 
 // windowsOf returns the windows of a series, and the function that applies to it.
 func (s *scanner) windowsOf(series *view.Series) (*windows, *function, error) {
-	f, r := s.function, resolution{1, series.RolledThrough}
+	f, r := s.function, resolution{granularity: 1, rolledThrough: series.RolledThrough}
 	if series.Fold != nil {
 		f, r.granularity = f.forEvents, series.Fold.Granularity
 	}
+	r.function = f
 	if s.last != nil && s.last.resolution == r {
 		return s.last, f, nil
 	}
@@ -162,7 +162,7 @@ func (s *scanner) windowsOf(series *view.Series) (*windows, *function, error) {
 		if err := s.reserve(windowOverhead * s.grid.n); err != nil {
 			return nil, nil, err
 		}
-		s.resolved[r] = s.resolve(r, f)
+		s.resolved[r] = s.resolve(r)
 	}
 	s.last = s.resolved[r]
 	return s.last, f, nil
@@ -205,7 +205,7 @@ func (s *scanner) series(i int) (points, error) {
 		return s.seriesOnArrays(i)
 	}
 	series := &s.selection.Series[i]
-	if series.Fold != nil && s.function.forEvents == nil {
+	if series.Fold != nil && s.skips(series.Fold) {
 		return points{}, nil
 	}
 	ws, f, err := s.windowsOf(series)
@@ -286,24 +286,29 @@ func (s *scanner) checkCounterName(series int, result points) {
 // run divides n jobs among scanners on all cores. newJob is called once for each
 // scanner, and returns what does a job with it.
 func (s *scan) run(n int, newJob func(*scanner) func(job int) error) error {
-	var scanners []*scanner
-	err := parallel(s.ctx, n, func() func(int) error {
-		scanner := &scanner{scan: s, reader: s.selection.NewReader()}
-		scanners = append(scanners, scanner)
-		return newJob(scanner)
-	})
-	if err != nil {
-		return err
+	err := parallel(s.ctx, n, func() func(int) error { return newJob(s.newScanner()) })
+	if err == nil {
+		s.report()
 	}
+	s.scanners = nil
+	return err
+}
+
+func (s *scan) newScanner() *scanner {
+	s.scanners = append(s.scanners, &scanner{scan: s, reader: s.selection.NewReader()})
+	return s.scanners[len(s.scanners)-1]
+}
+
+// report adds what the scanners have counted and noticed to the query's.
+func (s *scan) report() {
 	s.stats.Series += int64(len(s.selection.Series))
-	for _, scanner := range scanners {
+	for _, scanner := range s.scanners {
 		s.stats.add(0, scanner.reader.Stats)
 		s.planner.annotations.Merge(scanner.annotations)
 		if scanner.hourly {
 			s.planner.annotations.Add(errHourly)
 		}
 	}
-	return nil
 }
 
 // scanTable runs a scan, and keeps every series.
@@ -315,7 +320,7 @@ func (p *planner) scanTable(s *scan) (*table, error) {
 	t := &table{grid: s.grid, rows: make([]row, n)}
 	err := s.run(n, func(scanner *scanner) func(int) error {
 		return func(i int) error {
-			found, err := scanner.series(i)
+			found, err := scanner.joined(i)
 			if err != nil || len(found.values) == 0 {
 				return err
 			}

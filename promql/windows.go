@@ -45,12 +45,13 @@ func (w window) reach() downsample.Span {
 	return reach
 }
 
-// A resolution is how finely a series is stored.
+// A resolution is how finely a series is stored, and what is asked of it.
 type resolution struct {
 	// granularity is that of rows of events, and 1 for raw samples.
 	granularity int64
 	// rolledThrough is the hour up to which only rollups are left.
 	rolledThrough int64
+	function      *function
 }
 
 // windows are a window's spans at one resolution.
@@ -67,8 +68,9 @@ type windows struct {
 	plan   *downsample.Plan
 }
 
-// resolve works out a window's spans for a function.
-func (w window) resolve(r resolution, f *function) *windows {
+// resolve works out a window's spans.
+func (w window) resolve(r resolution) *windows {
+	f := r.function
 	ws := &windows{resolution: r, asked: make([]downsample.Span, w.grid.n)}
 	for step := range ws.asked {
 		span := w.at(step)

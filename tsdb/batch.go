@@ -12,6 +12,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 )
 
 // A Ref stands for a series in one batch, until Commit or Reset.
@@ -44,12 +45,13 @@ type Batch struct {
 	// Samples within safe need no further look.
 	safe downsample.Span
 
-	sets     []byte
-	series   []spelledSeries
-	runs     []run
-	samples  []byte
-	lastT    int64
-	metadata []familyMetadata
+	sets          []byte
+	series        []spelledSeries
+	runs          []run
+	samples       []byte
+	lastT, oldest int64
+	decide        func(*ledger.Ledger) error
+	metadata      []familyMetadata
 
 	floor      floorCache
 	kinds      map[*downsample.Fold]string
@@ -62,6 +64,7 @@ type spelledSeries struct {
 	lo, hi    int // its label set
 	alias     Alias
 	idPlusOne uint32
+	hashes    int // in each of its events
 }
 
 type run struct {
@@ -74,7 +77,7 @@ func (db *DB) NewBatch() *Batch { return &Batch{db: db, kinds: map[*downsample.F
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
-	b.catalog, b.safe, b.lastT, b.floor = nil, downsample.Span{}, 0, floorCache{}
+	b.catalog, b.safe, b.lastT, b.floor, b.decide = nil, downsample.Span{}, 0, floorCache{}, nil
 	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
 }
 
@@ -82,10 +85,11 @@ func (b *Batch) begin() {
 	if b.catalog != nil {
 		return
 	}
-	blocks, _, active := b.db.sources()
-	b.catalog, b.now = active.head.Catalog, b.db.now()
-	b.safe = downsample.Span{Lo: max(-1, b.db.opts.Retention.latestFloors(b.now).FineAfter), Hi: b.now + maxAhead}
-	for _, block := range blocks {
+	b.db.mu.RLock()
+	defer b.db.mu.RUnlock()
+	b.catalog, b.now, b.oldest = b.db.active.head.Catalog, b.db.now(), downsample.Forever
+	b.safe = downsample.Span{Lo: max(-1, b.db.closedThrough, b.db.retention.Load().latestFloors(b.now).FineAfter), Hi: b.now + maxAhead}
+	for _, block := range b.db.blocks {
 		b.safe.Lo = max(b.safe.Lo, block.RolledThrough)
 	}
 }
@@ -108,11 +112,17 @@ func (b *Batch) Series(alias Alias, ls []Label) Ref {
 func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
 	kind, ok := b.kinds[fold]
 	if !ok {
+		// Rules come and go, and a batch may last as long as the process.
+		if len(b.kinds) >= 256 {
+			clear(b.kinds)
+		}
 		kind = fold.String()
 		b.kinds[fold] = kind
 	}
 	b.set = appendSet(b.set[:0], ls)
-	return b.spellKind(b.set, kind)
+	ref := b.spellKind(b.set, kind)
+	b.series[ref&^spelled].hashes = len(fold.Unique)
+	return ref
 }
 
 func appendSet(dst []byte, ls []Label) []byte {
@@ -152,7 +162,7 @@ func (b *Batch) Labels(ref Ref) labels.Labels {
 // Add adds a float sample.
 func (b *Batch) Add(ref Ref, t int64, v float64) error {
 	if !b.safe.Contains(t) {
-		if err := b.checkTime(ref, t); err != nil {
+		if err := b.CheckTime(ref, t); err != nil {
 			return err
 		}
 	}
@@ -166,12 +176,12 @@ func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
 	} else {
 		b.runs = append(b.runs, run{ref, 1})
 	}
-	b.samples, b.lastT = appendSample(b.samples, t-b.lastT, v, hasExtras), t
+	b.samples, b.lastT, b.oldest = appendSample(b.samples, t-b.lastT, v, hasExtras), t, min(b.oldest, t)
 }
 
 // add adds a sample that was sent for the time sent, and is stored at t.
 func (b *Batch) add(ref Ref, sent, t int64, v float64, e extras) error {
-	if err := b.checkTime(ref, sent); err != nil {
+	if err := b.CheckTime(ref, sent); err != nil {
 		return err
 	}
 	if b.put(ref, t, v, e.flags != 0); e.flags != 0 {
@@ -180,7 +190,8 @@ func (b *Batch) add(ref Ref, sent, t int64, v float64, e extras) error {
 	return nil
 }
 
-func (b *Batch) checkTime(ref Ref, t int64) error {
+// CheckTime reports why a series would refuse a sample at t.
+func (b *Batch) CheckTime(ref Ref, t int64) error {
 	b.begin()
 	switch {
 	case b.safe.Contains(t):
@@ -236,6 +247,9 @@ func (b *Batch) AddExemplar(ref Ref, t int64, v float64, ls []Label) error {
 
 // AddEvent adds an event, with its hash for each unique label of its rule, or 0 where it has none.
 func (b *Batch) AddEvent(ref Ref, t int64, v float64, hashes []uint64) error {
+	if want := b.series[ref&^spelled].hashes; len(hashes) != want {
+		return fmt.Errorf("an event has %d hashes, and its rule %d unique labels", len(hashes), want)
+	}
 	var e extras
 	if len(hashes) > 0 {
 		b.data = b.data[:0]
@@ -246,6 +260,18 @@ func (b *Batch) AddEvent(ref Ref, t int64, v float64, hashes []uint64) error {
 	}
 	// Windows exclude their start, and the calendar's hours include theirs.
 	return b.add(ref, t, t+1, v, e)
+}
+
+// AddVersioned adds a float sample that gives way only to one at the same time whose
+// version, compared as bytes, is as great. The version must not be empty.
+func (b *Batch) AddVersioned(ref Ref, t int64, v float64, version []byte) error {
+	return b.add(ref, t, t, v, extras{flags: extraNote, data: version})
+}
+
+// AddRow adds a whole row of events, as wide as its series' granularity.
+func (b *Batch) AddRow(ref Ref, row *Row) error {
+	b.data = row.AppendNote(b.data[:0])
+	return b.add(ref, row.End-1, row.End, row.Sum, extras{flags: extraNote, data: b.data})
 }
 
 // SetMetadata describes a metric family. Blank metadata is ignored.

@@ -2,10 +2,13 @@ package tsdb
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 	"github.com/rollcall-tsdb/rollcall/tsdb/wal"
 )
 
@@ -43,32 +46,64 @@ func (db *DB) sync(log *wal.Log) error {
 	return nil
 }
 
-// commit returns the log that holds the batch, if it has samples.
+// Decide has the next commit call decide, which may add to the batch. It runs
+// while no other batch commits, and what it puts in the ledger commits with the
+// batch. If it fails, so does the commit.
+func (b *Batch) Decide(decide func(*ledger.Ledger) error) { b.decide = decide }
+
+// commit returns the log on which the batch's durability depends, if any does.
 func (b *Batch) commit() (*wal.Log, error) {
 	defer b.Reset()
 	db := b.db
-	if err := db.metadata.add(db.fs, b.metadata); err != nil {
-		return nil, unavailable(err)
-	}
-	if len(b.runs) == 0 {
+	if len(b.runs) == 0 && len(b.metadata) == 0 && b.decide == nil {
 		return nil, nil
 	}
 	db.writeMu.Lock()
 	defer db.writeMu.Unlock()
-	if err := db.makeRoom(); err != nil {
+	err := db.makeRoom()
+	if err == nil {
+		err = db.metadata.add(db.fs, b.metadata)
+	}
+	if err != nil {
 		return nil, unavailable(err)
 	}
-	record := b.makeRecord(db.active.head)
-	if err := db.active.log.Append(record); err != nil {
+	db.ledger.Begin(db.opts.Now())
+	samples, err := b.log()
+	if err != nil {
+		db.ledger.Rollback()
 		return nil, unavailable(err)
 	}
-	if err := applyRecord(db.active.head, record, nil); err != nil {
-		return nil, err
-	}
-	return db.active.log, nil
+	return db.active.log, applyRecord(db.active.head, samples, nil)
 }
 
-func (b *Batch) makeRecord(h *head.Head) []byte {
+// log appends the batch's record to the log, and returns the part of it that is for the head.
+func (b *Batch) log() (samples []byte, err error) {
+	db := b.db
+	if b.decide != nil {
+		// A repeat is acknowledged for its original's sake, so that must be durable too.
+		if _, frozen, _ := db.sources(); slices.ContainsFunc(frozen, func(l *layer) bool { return !l.durable }) {
+			err = db.sealFrozenOrReport()
+		}
+		if err == nil {
+			err = b.decide(&db.ledger)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(b.runs) > 0 && b.safe.Lo < db.closedThrough && b.oldest <= db.closedThrough {
+		return nil, errors.New("raw samples as old as some of these expired while they were being read")
+	}
+	b.record = codec.AppendBytes(b.record[:0], db.ledger.Entries())
+	start := len(b.record)
+	if b.makeRecord(db.active.head); len(b.runs) > 0 || start > 1 {
+		err = db.active.log.Append(b.record)
+	}
+	return b.record[start:], err
+}
+
+// makeRecord appends the samples to b.record.
+func (b *Batch) makeRecord(h *head.Head) {
 	b.names, b.ids = b.names[:0], b.ids[:0]
 	var last int64
 	for _, r := range b.runs {
@@ -79,8 +114,13 @@ func (b *Batch) makeRecord(h *head.Head) []byte {
 		b.ids = binary.AppendUvarint(binary.AppendVarint(b.ids, int64(id)-last), uint64(r.count))
 		last = int64(id)
 	}
-	b.record = append(codec.AppendBytes(codec.AppendBytes(b.record[:0], b.names), b.ids), b.samples...)
-	return b.record
+	b.record = append(codec.AppendBytes(codec.AppendBytes(b.record, b.names), b.ids), b.samples...)
+	// A standby replica's spellings are worth knowing too, though none of its samples are kept.
+	for i := 0; b.decide != nil && i < len(b.series); i++ {
+		if s := &b.series[i]; s.idPlusOne == 0 && s.alias != (Alias{}) {
+			h.Catalog.Add(b.sets[s.lo:s.hi], s.alias)
+		}
+	}
 }
 
 // name returns a series' ID in h, and names it in the record if h's log has not.
@@ -143,22 +183,25 @@ func (db *DB) rotate() error {
 	}
 	// The old log is synced first, so that a crash cannot keep later writes and lose earlier
 	// ones. Its failure is told to those who wait for it, and sealing makes up for it.
-	if err := old.log.Sync(); err != nil {
-		db.opts.Logger.Error("the log has failed, and is being replaced", "err", err)
+	failure := old.log.Sync()
+	if failure != nil {
+		db.opts.Logger.Error("the log has failed, and is being replaced", "err", failure)
 	}
 	next, err := db.newLayer(catalog)
 	if err != nil {
 		return err
 	}
 	_ = old.log.Close()
+	frozen := db.freeze(old, failure == nil)
+	isEmpty := series == 0 && len(frozen.checkpoint.entries) == 0 && !frozen.checkpoint.whole
 
 	db.mu.Lock()
 	db.active = next
-	if series > 0 {
-		db.frozen = append(db.frozen[:len(db.frozen):len(db.frozen)], &layer{id: old.id, head: old.head})
+	if !isEmpty {
+		db.frozen = append(slices.Clip(db.frozen), frozen)
 	}
 	db.mu.Unlock()
-	if series == 0 {
+	if isEmpty {
 		db.remove(logFile(old.id))
 	}
 	select {

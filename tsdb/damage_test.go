@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/prometheus/model/metadata"
 	"github.com/prometheus/prometheus/storage"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
@@ -151,7 +152,9 @@ func TestFlippedBitNeverGivesAWrongAnswer(t *testing.T) {
 
 func TestOpenRefuses(t *testing.T) {
 	s := newStore(t, tsdb.Options{})
-	s.write("a", 1, epoch)
+	b, rule := s.NewBatch(), downsample.Rule{Kind: downsample.KindEvent, Unique: []string{"user"}}
+	s.must(b.AddEvent(b.EventSeries(spell(metric("a")), rule.Fold()), epoch, 1, []uint64{1}))
+	s.must(b.Commit())
 	s.seal()
 	if err := s.open(); !errors.Is(err, vfs.ErrLocked) {
 		t.Errorf("a second Open gives %v, want ErrLocked", err)

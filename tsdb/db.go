@@ -11,7 +11,8 @@
 // series at one time, the newer wins. A query reads a snapshot of all layers.
 //
 // The subpackages, from the bottom: vfs (files), wal (the log), codec (columns),
-// index (labels), raw (decoded samples), head, block, view (reading) and compact.
+// index (labels), raw (decoded samples), head, block, ledger (what ingest remembers),
+// view (reading) and compact.
 package tsdb
 
 import (
@@ -20,6 +21,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,6 +34,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -46,6 +49,8 @@ type (
 	Alias = head.Alias
 	// A Histogram is a native histogram.
 	Histogram = raw.Histogram
+	// A Row is one rollup.
+	Row = raw.Row
 	// Cardinality tells which metrics and labels make the most series.
 	Cardinality = view.Cardinality
 	// A Count is one row of a ranking.
@@ -69,6 +74,8 @@ type Options struct {
 	Now        func() time.Time
 	Retention  Retention
 	Registerer prometheus.Registerer
+	// SketchKey takes the place of the folder's own key.
+	SketchKey *downsample.Key
 	// HeadBytes is the least size of the head's samples at which it is sealed early.
 	HeadBytes int
 	// Manual leaves all sealing, compaction and expiry to calls of Seal, Maintain and Compact.
@@ -81,6 +88,10 @@ type layer struct {
 	head    *head.Head
 	log     *wal.Log // nil once frozen
 	started int64
+
+	// These are for a frozen layer. Its log is durable if it is known to have been synced.
+	durable    bool
+	checkpoint checkpoint
 }
 
 // A DB is a data folder, open for reading and writing.
@@ -91,6 +102,8 @@ type DB struct {
 	key      downsample.Key
 	metadata metadataFile
 	metrics  *metrics
+	// retention is replaced only under compactMu.
+	retention atomic.Pointer[Retention]
 
 	// Locks are taken in this order.
 	compactMu sync.Mutex // one merge at a time
@@ -101,6 +114,7 @@ type DB struct {
 
 	graceUntil  int64         // under compactMu: when a changed retention starts to apply, or 0
 	expiredAt   block.Cutoffs // under compactMu: the latest cutoffs at the last expiry
+	ledger      ledger.Ledger // under writeMu
 	sealFailure failure       // under sealMu
 	manifest    manifest      // under publishMu
 	unlisted    []uint64      // under publishMu: blocks that the manifest on disk may or may not name
@@ -111,6 +125,9 @@ type DB struct {
 	blocks []*block.Block
 	nextID uint64
 	closed bool
+	// closedThrough is the latest hour that expiry has begun to roll up. It changes only under writeMu too.
+	closedThrough int64
+	ignoredLabel  string
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -156,8 +173,12 @@ func (db *DB) Close() error {
 	return errors.Join(err, db.lock.Close())
 }
 
-// SketchKey returns the secret under which this store's folded values are hashed.
-func (db *DB) SketchKey() *downsample.Key { return &db.key }
+// IgnoreLabel has the matchers on a label ignored; "" names none.
+func (db *DB) IgnoreLabel(name string) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.ignoredLabel = name
+}
 
 // Snapshot returns everything that has been committed. The caller must close it.
 func (db *DB) Snapshot() (*view.Snapshot, error) {
@@ -170,7 +191,9 @@ func (db *DB) Snapshot() (*view.Snapshot, error) {
 	for _, l := range db.frozen {
 		heads = append(heads, l.head)
 	}
-	return view.NewSnapshot(db.blocks, append(heads, db.active.head)), nil
+	snapshot := view.NewSnapshot(db.blocks, append(heads, db.active.head))
+	snapshot.Ignored = db.ignoredLabel
+	return snapshot, nil
 }
 
 // read runs a function on a snapshot.
@@ -197,6 +220,15 @@ func (db *DB) Exemplars(ctx context.Context, mint, maxt int64, selectors ...[]*l
 	return read(db, func(s *view.Snapshot) ([]exemplar.QueryResult, error) {
 		return s.Exemplars(ctx, downsample.Closed(mint, maxt), selectors...)
 	})
+}
+
+// Rollups passes each matching series with its rows from mint to maxt. Their width
+// is an hour, a day, or 0 for the fine rows of events. A plain series has no fold.
+func (db *DB) Rollups(ctx context.Context, mint, maxt, width int64, matchers []*labels.Matcher, do func(labels.Labels, *downsample.Fold, []Row) error) error {
+	_, err := read(db, func(s *view.Snapshot) (struct{}, error) {
+		return struct{}{}, s.Rollups(ctx, downsample.Closed(mint, maxt), width, matchers, do)
+	})
+	return err
 }
 
 // Cardinality ranks the series that have samples in the two hours up to the newest

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -47,6 +48,7 @@ func (db *DB) startBackground(ctx context.Context) {
 	}
 	every(syncInterval, nil, "sync", db.syncActive)
 	if !db.opts.Manual {
+		db.wakeSealer <- struct{}{}
 		every(sealInterval, db.wakeSealer, "seal", db.sealIfDue)
 		every(maintainInterval, nil, "compact", db.Maintain)
 	}
@@ -121,6 +123,9 @@ func (db *DB) sealFrozen(ctx context.Context) error {
 
 func (db *DB) sealLayer(ctx context.Context, l *layer) error {
 	started := time.Now()
+	if err := db.writeCheckpoint(l); err != nil {
+		return err
+	}
 	shares, err := compact.Shares(l.head)
 	if err != nil {
 		return err
@@ -157,16 +162,29 @@ func (db *DB) finished(job string, started time.Time, blocks ...block.Meta) {
 func (db *DB) Maintain(ctx context.Context) error {
 	db.compactMu.Lock()
 	defer db.compactMu.Unlock()
-	// Expiry comes first because it frees space, but neither may hold the other up.
+	if db.closed {
+		return unavailable(errClosed)
+	}
+	// Expiry comes first because it frees space. No failure holds up another partition.
 	err := db.expireIfDue(ctx)
+	blocks, _, _ := db.sources()
+	for _, partition := range compact.Partitions(blocks) {
+		err = errors.Join(err, db.settle(ctx, compact.Partition(partition[0].Span.Hi)))
+	}
+	return err
+}
+
+// settle merges a partition's blocks until none are worth it.
+func (db *DB) settle(ctx context.Context, partition downsample.Span) error {
 	for {
 		blocks, _, _ := db.sources()
+		blocks = slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return !b.Span.Overlaps(partition) })
 		picked := compact.Pick(blocks, db.now())
 		if picked == nil {
-			return err
+			return nil
 		}
-		if failed := db.merge(ctx, picked, nil); failed != nil {
-			return errors.Join(err, failed)
+		if err := db.merge(ctx, picked, nil); err != nil {
+			return err
 		}
 	}
 }
@@ -178,22 +196,34 @@ func (db *DB) Compact(ctx context.Context, expireNow bool) error {
 	defer db.compactMu.Unlock()
 	var due *expiry
 	if now := db.now(); expireNow || now >= db.graceUntil {
-		due = &expiry{db.opts.Retention, now, downsample.Hour}
+		due = &expiry{db.retention.Load(), now, downsample.Hour}
 	}
+	return db.rewrite(ctx, due, func(partition, expiring []*block.Block) []*block.Block {
+		if len(expiring) == 0 && len(partition) == 1 && partition[0].Compacted {
+			return nil
+		}
+		return partition
+	})
+}
+
+// rewrite seals, and then merges the blocks that pick chooses from each partition,
+// given those in which something has expired. It runs under compactMu.
+func (db *DB) rewrite(ctx context.Context, due *expiry, pick func(partition, expiring []*block.Block) []*block.Block) error {
+	// Late samples must reach their hours' rollups while the raw samples are there.
+	db.closeHours(due)
 	if err := db.Seal(ctx); err != nil {
 		return err
 	}
+	var failures error
 	blocks, _, _ := db.sources()
 	for _, partition := range compact.Partitions(blocks) {
 		expiring, err := due.among(partition)
-		if err == nil && (len(expiring) > 0 || len(partition) > 1 || !partition[0].Compacted) {
-			err = db.merge(ctx, partition, due)
+		if picked := pick(partition, expiring); err == nil && picked != nil {
+			err = db.merge(ctx, picked, due)
 		}
-		if err != nil {
-			return err
-		}
+		failures = errors.Join(failures, err)
 	}
-	return db.noteApplied(due)
+	return errors.Join(failures, db.noteApplied(due))
 }
 
 // merge replaces blocks with one, less what has expired if due is not nil. It runs under compactMu.

@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
@@ -26,12 +25,18 @@ type manifest struct {
 	// SealedThrough is the ID of the last log whose samples are all in blocks.
 	SealedThrough uint64 `json:"sealed_through"`
 	// Retention is the policy that was last applied.
-	Retention string       `json:"retention,omitempty"`
-	Blocks    []block.Meta `json:"blocks"`
+	Retention string `json:"retention,omitempty"`
+	// KeyID names the sketch key.
+	KeyID string `json:"key_id"`
+	// Checkpoints are the IDs of the ledger's files, oldest first.
+	Checkpoints []uint64     `json:"checkpoints,omitempty"`
+	Blocks      []block.Meta `json:"blocks"`
 }
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 func checksumLine(data []byte) []byte {
-	return fmt.Appendf(nil, "crc32c %08x\n", crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
+	return fmt.Appendf(nil, "crc32c %08x\n", crc32.Checksum(data, castagnoli))
 }
 
 // writeChecked replaces a small file with a line of JSON and a line with its checksum.
@@ -69,11 +74,7 @@ func (db *DB) loadManifest(names []string) error {
 			return fmt.Errorf("the data folder has %s but no %s: %w", name, manifestFile, ErrCorrupt)
 		}
 	}
-	key := downsample.NewKey()
-	if err := writeChecked(db.fs, keyFile, key[:]); err != nil {
-		return err
-	}
-	db.manifest = manifest{Format: formatVersion, Retention: db.opts.Retention.String()}
+	db.manifest = manifest{Format: formatVersion, Retention: db.retention.Load().String()}
 	return writeChecked(db.fs, manifestFile, db.manifest)
 }
 
@@ -84,8 +85,8 @@ type change struct {
 	// They replace either some blocks or the oldest frozen layer.
 	replaced []*block.Block
 	sealed   *layer
-	// retention, if set, is the policy that they were written under.
-	retention string
+	// These replace the manifest's, if they are set.
+	retention, keyID string
 }
 
 // publish makes a change durable and then visible, and removes what it replaces.
@@ -103,8 +104,16 @@ func (db *DB) publish(c change) error {
 	for _, b := range blocks {
 		next.Blocks = append(next.Blocks, b.Meta)
 	}
+	next.KeyID = cmp.Or(c.keyID, next.KeyID)
+	var outdated []uint64
 	if c.sealed != nil {
 		next.SealedThrough = c.sealed.id
+		if c.sealed.checkpoint.whole {
+			outdated, next.Checkpoints = next.Checkpoints, nil
+		}
+		if len(c.sealed.checkpoint.entries) > 0 {
+			next.Checkpoints = append(slices.Clip(next.Checkpoints), c.sealed.id)
+		}
 	}
 	if err == nil {
 		// Or the manifest could outlive, in a crash, the names of its blocks.
@@ -134,6 +143,9 @@ func (db *DB) publish(c change) error {
 
 	if c.sealed != nil {
 		db.remove(logFile(c.sealed.id))
+	}
+	for _, id := range outdated {
+		db.remove(ledgerFile(id))
 	}
 	for _, b := range c.replaced {
 		db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())

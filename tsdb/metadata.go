@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/common/model"
@@ -28,7 +27,6 @@ type families = map[string][]metadata.Metadata
 // A metadataFile holds what senders have said of their metrics. That seldom
 // changes, so it is a file of its own that is replaced whole.
 type metadataFile struct {
-	mu    sync.Mutex // one writer at a time
 	known atomic.Pointer[families]
 }
 
@@ -63,12 +61,11 @@ func (f *metadataFile) appendIfNew(dst []familyMetadata, family string, m metada
 	return append(dst, familyMetadata{strings.Clone(family), m})
 }
 
+// add runs under writeMu.
 func (f *metadataFile) add(folder vfs.FS, updates []familyMetadata) error {
 	if len(updates) == 0 {
 		return nil
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	known := maps.Clone(*f.known.Load())
 	for _, u := range updates {
 		if isNew(known, u.family, u.Metadata) {

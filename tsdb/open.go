@@ -14,24 +14,22 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 	"github.com/rollcall-tsdb/rollcall/tsdb/wal"
 )
 
-const (
-	keyFile          = "sketch.key"
-	defaultHeadBytes = 24 << 20
-)
+const defaultHeadBytes = 24 << 20
 
 func logFile(id uint64) string { return fmt.Sprintf("%08d.log", id) }
 
-// parseFileName takes apart the name of a log or of a block's file.
+// parseFileName takes apart the name of a log, a checkpoint or a block's file.
 func parseFileName(name string) (id uint64, isLog, ok bool) {
 	number, _, _ := strings.Cut(name, ".")
 	id, err := strconv.ParseUint(number, 10, 64)
 	blockFiles := block.Files(id)
-	return id, name == logFile(id), err == nil && (name == logFile(id) || slices.Contains(blockFiles[:], name))
+	return id, name == logFile(id), err == nil && (name == logFile(id) || name == ledgerFile(id) || slices.Contains(blockFiles[:], name))
 }
 
 // Open opens a data folder, or starts one, and replays what was not sealed.
@@ -46,7 +44,8 @@ func Open(folder vfs.FS, opts Options) (*DB, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	db := &DB{fs: folder, opts: opts, lock: lock, stop: stop, wakeSealer: make(chan struct{}, 1)}
+	db := &DB{fs: folder, opts: opts, lock: lock, stop: stop, wakeSealer: make(chan struct{}, 1), closedThrough: downsample.Never}
+	db.retention.Store(&opts.Retention)
 	if err := db.load(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -63,25 +62,34 @@ func (db *DB) load() error {
 	if err := db.loadManifest(names); err != nil {
 		return err
 	}
-	if err := cmp.Or(db.loadKey(), db.metadata.load(db.fs)); err != nil {
+	if err := db.metadata.load(db.fs); err != nil {
 		return err
 	}
-	listed := map[uint64]bool{}
+	listed := map[string]bool{}
 	db.nextID = db.manifest.SealedThrough
+	for _, id := range db.manifest.Checkpoints {
+		if err := db.loadCheckpoint(id); err != nil {
+			return err
+		}
+		listed[ledgerFile(id)] = true
+	}
 	for _, meta := range db.manifest.Blocks {
 		b, err := block.Open(db.fs, meta)
 		if err != nil {
 			return fmt.Errorf("open block %d: %w", meta.ID, err)
 		}
-		db.blocks, db.nextID, listed[meta.ID] = append(db.blocks, b), max(db.nextID, meta.ID), true
+		db.blocks, db.nextID = append(db.blocks, b), max(db.nextID, meta.ID)
+		for _, name := range block.Files(meta.ID) {
+			listed[name] = true
+		}
 	}
 
 	var logs []uint64
 	var leftovers []string
 	for _, name := range names {
-		id, isLog, ok := parseFileName(name)
+		id, isLog, ok := parseFileName(strings.TrimSuffix(name, ".tmp"))
 		switch {
-		case !ok || listed[id]:
+		case !ok || listed[name]:
 			continue
 		case isLog && id > db.manifest.SealedThrough:
 			logs = append(logs, id)
@@ -103,31 +111,21 @@ func (db *DB) load() error {
 		return err
 	}
 	db.remove(leftovers...)
-	db.loadRetention()
-	return nil
-}
-
-// loadKey reads the sketch key. Only a new folder gets a new one, from loadManifest.
-func (db *DB) loadKey() error {
-	var stored []byte
-	if err := readChecked(db.fs, keyFile, &stored); err != nil {
-		return err
-	}
-	if len(stored) != len(db.key) {
-		return fmt.Errorf("%s holds %d bytes, not %d: %w", keyFile, len(stored), len(db.key), ErrCorrupt)
-	}
-	db.key = downsample.Key(stored)
-	return nil
+	db.startGrace()
+	return db.loadKey()
 }
 
 func (db *DB) replay(id uint64, catalog *head.Catalog) error {
 	replayed := &layer{id: id, head: head.New(catalog)}
 	var ids []uint32
-	tail, err := wal.Replay(db.fs, logFile(id), func(record []byte) error { return applyRecord(replayed.head, record, &ids) })
+	tail, err := wal.Replay(db.fs, logFile(id), func(record []byte) error {
+		r := codec.NewReader(record)
+		return cmp.Or(db.ledger.Replay(r.Bytes(), db.opts.Now()), applyRecord(replayed.head, r.Rest(), &ids))
+	})
 	if err != nil {
 		return err
 	}
-	db.frozen = append(db.frozen, replayed)
+	db.frozen = append(db.frozen, db.freeze(replayed, false))
 	switch {
 	case tail.Damaged:
 		kept := logFile(id) + ".damaged"

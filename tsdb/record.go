@@ -12,7 +12,7 @@ import (
 // A log record is one batch. A log names each series before its first sample,
 // so that it can be replayed with nothing else.
 //
-//	record   names and runs, each led by its size (uvarint); samples
+//	record   ledger entries, names and runs, each led by its size (uvarint); samples
 //	names    for each new series: ID (uvarint), label set led by its size
 //	runs     for each run of samples of one series: ID less the last run's (varint), count (uvarint)
 //	sample   time less the last sample's (zigzag) above an "extras" bit (uvarint), value (uint64), [extras]
@@ -49,7 +49,8 @@ func appendExtras(dst []byte, e extras) []byte {
 	return dst
 }
 
-// applyRecord adds a record's samples to a head. When replaying, ids maps the
+// applyRecord adds the samples of a record, past its ledger entries, to a head.
+// When replaying, ids maps the
 // log's IDs to those of the head's catalog; otherwise it is nil, as they are the same.
 func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 	samples := codec.NewReader(record)

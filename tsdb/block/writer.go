@@ -96,15 +96,8 @@ func (w *Writer) Close() error { return errors.Join(w.raw.file.Close(), w.roll.f
 // Begin turns to the next series.
 func (w *Writer) Begin(s Series) {
 	w.series, w.life, w.needsMerge = s, raw.Life{RolledThrough: downsample.Never}, false
-	w.hourly.Reset(w.uniqueLabels())
+	w.hourly.ResetFor(w.series.Fold)
 	w.thinned.Reset()
-}
-
-func (w *Writer) uniqueLabels() int {
-	if w.series.Fold == nil {
-		return 0
-	}
-	return len(w.series.Fold.Unique)
 }
 
 // AddRolled adds hourly rows, and thinned histograms, whose fine rows expired through the given hour.
@@ -159,7 +152,7 @@ func (w *Writer) AddEvents(rows *downsample.Rollup) error {
 	kept := w.keepFine(rows.LastT)
 	w.runs = downsample.AppendRuns(w.runs[:0], rows.LastT[kept.Lo:kept.Hi], downsample.Day)
 	for _, day := range w.runs {
-		w.fine.Reset(w.uniqueLabels())
+		w.fine.ResetFor(w.series.Fold)
 		w.fine.Append(rows, downsample.Run{Lo: kept.Lo + day.Lo, Hi: kept.Lo + day.Hi})
 		w.fine.Shorten()
 		w.record = w.appendEvents(w.record[:0], &w.fine)
@@ -214,7 +207,7 @@ func (w *Writer) End() error {
 
 func (w *Writer) writeRollups() error {
 	coarsen := func(width int64) error {
-		w.merged.Reset(w.uniqueLabels())
+		w.merged.ResetFor(w.series.Fold)
 		err := w.roller.Coarsen(&w.merged, &w.hourly, width, w.series.Fold != nil)
 		w.hourly, w.merged = w.merged, w.hourly
 		return err
@@ -226,7 +219,7 @@ func (w *Writer) writeRollups() error {
 	}
 	unexpired := downsample.Span{Lo: w.series.RollupsAfter, Hi: downsample.Forever}
 	if run := unexpired.Run(w.hourly.LastT); run.Lo > 0 {
-		w.merged.Reset(w.uniqueLabels())
+		w.merged.ResetFor(w.series.Fold)
 		w.merged.Append(&w.hourly, run)
 		w.hourly, w.merged = w.merged, w.hourly
 	}

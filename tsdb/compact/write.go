@@ -101,7 +101,7 @@ func (s Share) Seal(ctx context.Context, fs vfs.FS, id uint64) (block.Meta, erro
 		w.Begin(block.Series{ID: id, Kind: kind, Cutoffs: block.KeepAll})
 		stream := s.head.Stream(id)
 		if kind.Fold != nil {
-			rows, err := reader.Events(stream, s.span, kind.Fold.Granularity, len(kind.Fold.Unique))
+			rows, err := reader.Events(stream, s.span, kind.Fold, true)
 			if err != nil {
 				return err
 			}
@@ -174,8 +174,8 @@ func (m *merger) copyDay(w *block.Writer, series int, day downsample.Span) error
 		}
 		return w.AddSamples(samples)
 	}
-	m.rows.Reset(len(fold.Unique))
-	m.merged.Reset(len(fold.Unique))
+	m.rows.ResetFor(fold)
+	m.merged.ResetFor(fold)
 	if err := m.reader.AppendEvents(&m.rows, series, day); err != nil {
 		return err
 	}

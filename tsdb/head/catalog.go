@@ -70,9 +70,12 @@ func (c *Catalog) Add(set []byte, alias Alias) uint32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	id := c.table.Add(set)
-	// A sender that respells its labels without end gets the slow path, not our memory.
-	if alias == (Alias{}) || c.nAliases > 4*c.table.Len()+1024 {
+	if alias == (Alias{}) {
 		return id
+	}
+	// Spellings go out of use when rules change, and some senders respell without end.
+	if c.nAliases > 4*c.table.Len()+1024 {
+		c.aliases, c.nAliases = nil, 0
 	}
 	if c.nAliases >= len(c.aliases)*3/4 {
 		old := c.aliases

@@ -12,14 +12,14 @@ import (
 
 // A Reader decodes streams for one goroutine.
 type Reader struct {
-	cells   cells
-	tokens  []byte
-	decoded Stream
-	repeats raw.Repeats
-	samples raw.Samples
-	part    raw.Samples
-	roller  downsample.Roller
-	events  downsample.Rollup
+	cells          cells
+	tokens         []byte
+	decoded        Stream
+	repeats        raw.Repeats
+	samples        raw.Samples
+	part           raw.Samples
+	roller         downsample.Roller
+	events, merged downsample.Rollup
 }
 
 // NewReader returns a reader of the streams that have been taken from h so far.
@@ -58,20 +58,6 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	}
 	r.decoded, r.repeats = stream, repeats
 	return nil
-}
-
-// Events returns the fine rows of a stream of events within a span, with sketches
-// of its first so many unique labels. They are valid until the next call.
-func (r *Reader) Events(stream Stream, within downsample.Span, granularity int64, labels int) (*downsample.Rollup, error) {
-	s, err := r.Read(stream, within, raw.KeepAll)
-	if err != nil {
-		return nil, err
-	}
-	r.events.Reset(labels)
-	r.roller.Events(&r.events, s.T, s.V, granularity, func(event int32, label int) uint64 {
-		return binary.LittleEndian.Uint64(s.Notes[event][8*label:])
-	})
-	return &r.events, nil
 }
 
 func decode(s *raw.Samples, tokens []byte) error {

@@ -72,6 +72,9 @@ func (r *Reader) exceptions(m *labels.Matcher) (*roaring.Bitmap, error) {
 		return r.union(r.appendPair(nil, r.pairsOf(m.Name), m.Value))
 	}
 
+	if m.Name == WhereLabel && m.Type != labels.MatchEqual {
+		return r.reserved(m)
+	}
 	r.mu.Lock()
 	found := r.matched[key]
 	r.mu.Unlock()

@@ -1,7 +1,9 @@
 package raw
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/value"
@@ -63,15 +65,19 @@ func (h Histogram) Marshal() ([]byte, error) {
 	} else {
 		message = prompb.FromFloatHistogram(0, h.Float)
 	}
-	return message.Marshal()
+	// The message leaves out a sum of -0, so the sum's bits follow it.
+	data, err := message.Marshal()
+	return binary.LittleEndian.AppendUint64(data, math.Float64bits(message.Sum)), err
 }
 
 // UnmarshalHistogram undoes Marshal.
 func UnmarshalHistogram(data []byte) (Histogram, error) {
 	var message prompb.Histogram
-	if err := message.Unmarshal(data); err != nil {
-		return Histogram{}, fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
+	end := len(data) - 8
+	if end < 0 || message.Unmarshal(data[:end]) != nil {
+		return Histogram{}, fmt.Errorf("histogram: %w", codec.ErrCorrupt)
 	}
+	message.Sum = math.Float64frombits(binary.LittleEndian.Uint64(data[end:]))
 	if message.IsFloatHistogram() {
 		return Histogram{Float: message.ToFloatHistogram()}, nil
 	}

@@ -23,7 +23,7 @@ type Samples struct {
 
 	Start []int64     // 0 where unknown
 	H     []Histogram // zero where the sample is a float
-	Notes [][]byte    // an exemplar's labels, or an event's hashes
+	Notes [][]byte    // a sample's version, an exemplar's labels, or an event's hashes
 
 	// MayBeStale is false if no value is a stale marker.
 	MayBeStale bool
@@ -87,7 +87,7 @@ type Repeats uint8
 
 // The ways to treat samples that share a time.
 const (
-	LastWins     Repeats = iota // plain series
+	LastWins     Repeats = iota // plain series; but a greater note, which is a version, wins over a later write
 	KeepDistinct                // exemplars
 	KeepAll                     // events
 )
@@ -113,6 +113,9 @@ func (s *Samples) Sort(repeats Repeats) bool {
 		if repeats == KeepDistinct {
 			return cmp.Or(s.compareContent(a, b), cmp.Compare(a, b))
 		}
+		if repeats == LastWins && len(s.Notes) > 0 {
+			return cmp.Or(bytes.Compare(s.Notes[a], s.Notes[b]), cmp.Compare(a, b))
+		}
 		return cmp.Compare(a, b)
 	})
 	kept := order[:0]
@@ -125,6 +128,18 @@ func (s *Samples) Sort(repeats Repeats) bool {
 	}
 	*s = s.pick(kept)
 	return true
+}
+
+// AddUp merges other samples in, adding their values where the times are the same.
+func (s *Samples) AddUp(other *Samples) {
+	s.Append(other, downsample.Run{Hi: int32(other.Len())})
+	s.Sort(KeepAll)
+	for i := 1; i < s.Len(); i++ {
+		if s.T[i] == s.T[i-1] {
+			s.V[i] += s.V[i-1]
+		}
+	}
+	s.Sort(LastWins)
 }
 
 func (s *Samples) compareContent(a, b int32) int {

@@ -12,7 +12,7 @@ import (
 
 // check refuses matchers that could only give an empty or a wrong answer.
 func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error {
-	named := false
+	named, matchers := false, s.heeded(matchers)
 	tested := make([]string, len(matchers))
 	for i, m := range matchers {
 		switch tested[i] = m.Name; m.Name {

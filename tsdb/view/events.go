@@ -17,12 +17,8 @@ func (r *Reader) eachFineEvents(m *member, fold *downsample.Fold, spans []downsa
 	if source.cursor != nil {
 		return source.cursor.EachEventDay(m.id, spans, want, do)
 	}
-	sketched := 0
-	if want.Sketches {
-		sketched = len(fold.Unique)
-	}
 	within := spans[0].Hull(spans[len(spans)-1]).Widen(fold.Granularity)
-	rollup, err := source.head.Events(m.stream, within, fold.Granularity, sketched)
+	rollup, err := source.head.Events(m.stream, within, fold, want.Sketches)
 	if err != nil {
 		return err
 	}

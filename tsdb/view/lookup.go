@@ -86,6 +86,7 @@ func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
 
 // LabelNames returns in order the label names of the matching series. It reads only indexes.
 func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matchers ...*labels.Matcher) ([]string, error) {
+	matchers = s.heeded(matchers)
 	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
 		switch {
 		case len(matchers) > 0:
@@ -100,6 +101,7 @@ func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matcher
 
 // LabelValues returns in order the values of a label among the matching series. It reads only indexes.
 func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name string, matchers ...*labels.Matcher) ([]string, error) {
+	matchers = s.heeded(matchers)
 	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
 		switch {
 		case name == index.KindLabel:

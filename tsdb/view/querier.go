@@ -101,21 +101,23 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 	}
 	reader := sel.NewReader()
 	q.readers = append(q.readers, reader)
+	if err := ctx.Err(); err != nil {
+		return storage.ErrSeriesSet(err)
+	}
 	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series))}
-	var b labels.ScratchBuilder
-	for i, s := range sel.Series {
-		if i%4096 == 0 && ctx.Err() != nil {
-			return storage.ErrSeriesSet(ctx.Err())
+	for _, named := range sel.sorted() {
+		s, n := &sel.Series[named.number], len(set.series)
+		switch {
+		case !sel.Span(named.number).Overlaps(span):
+		case n > 0 && labels.Equal(set.series[n-1].labels, named.labels):
+			set.series[n-1].twins = append(set.series[n-1].twins, named.number)
+		default:
+			set.series = append(set.series, storedSeries{namedSeries: named, reader: reader, span: span})
 		}
-		if !sel.Span(i).Overlaps(span) {
-			continue
-		}
-		set.series = append(set.series, storedSeries{sel.Labels(i, nil, &b), reader, i, span})
 		if s.RolledThrough > span.Lo && set.warnings == nil && (hints == nil || hints.Func != "series") {
 			set.warnings.Add(ErrRawExpired)
 		}
 	}
-	slices.SortFunc(set.series, func(a, b storedSeries) int { return labels.Compare(a.labels, b.labels) })
 	return set
 }
 
@@ -135,9 +137,10 @@ func (*seriesSet) Err() error                          { return nil }
 func (s *seriesSet) Warnings() annotations.Annotations { return s.warnings }
 
 type storedSeries struct {
-	labels labels.Labels
+	namedSeries
+	// twins have the same labels, from before or after a change of rules.
+	twins  []int
 	reader *Reader
-	number int
 	span   downsample.Span
 }
 
@@ -150,7 +153,11 @@ func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
 	}
 	it.samples.Reset()
 	// A row of events is stamped with its end, which may lie past the last event.
-	life := s.reader.sel.Span(s.number).Widen(downsample.Hour)
+	life := s.reader.sel.Span(s.number)
+	for _, twin := range s.twins {
+		life = life.Hull(s.reader.sel.Span(twin))
+	}
+	life = life.Widen(downsample.Hour)
 	it.series, it.unread, it.at, it.err = s, s.span.Intersect(life), -1, nil
 	return it
 }
@@ -187,6 +194,11 @@ func (it *iterator) loadDay() {
 	if s, it.err = reader.Samples(it.series.number, read); it.err == nil {
 		s.LinkHint(downsample.Seek(s.T, 0, downsample.Floor(day.Lo, downsample.Day)))
 		it.samples.Append(s, day.Run(s.T))
+	}
+	for i := 0; i < len(it.series.twins) && it.err == nil; i++ {
+		if s, it.err = reader.Samples(it.series.twins[i], day); it.err == nil {
+			it.samples.AddUp(s)
+		}
 	}
 }
 

@@ -99,6 +99,7 @@ func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (
 	if err != nil {
 		return nil, err
 	}
+	matchers = s.heeded(matchers)
 	found := make(map[indexKey]*matches, 2)
 	total, most := 0, 0
 	for _, p := range parts {

@@ -12,6 +12,9 @@ package view
 
 import (
 	"errors"
+	"slices"
+
+	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
@@ -24,6 +27,8 @@ import (
 type Snapshot struct {
 	blocks []*block.Block
 	heads  []*head.Head
+	// Ignored names a label whose matchers are ignored.
+	Ignored string
 }
 
 // NewSnapshot holds the given blocks until Close. The caller must not change either list.
@@ -31,7 +36,7 @@ func NewSnapshot(blocks []*block.Block, heads []*head.Head) *Snapshot {
 	for _, b := range blocks {
 		b.Hold()
 	}
-	return &Snapshot{blocks, heads}
+	return &Snapshot{blocks: blocks, heads: heads}
 }
 
 // Close lets go of the blocks. Nothing taken from the snapshot may be used afterwards.
@@ -64,6 +69,11 @@ func (s *Snapshot) IsRolled(span downsample.Span) bool {
 		}
 	}
 	return false
+}
+
+// heeded returns a copy of the matchers that are not ignored.
+func (s *Snapshot) heeded(matchers []*labels.Matcher) []*labels.Matcher {
+	return slices.DeleteFunc(slices.Clone(matchers), func(m *labels.Matcher) bool { return m.Name == s.Ignored && m.Name != "" })
 }
 
 // A part is one index, with the block or head whose series it names.

@@ -56,7 +56,7 @@ func OpenOn(t testing.TB, fs *vfs.Mem, retention tsdb.Retention, rules ...downsa
 	db, err := tsdb.Open(fs, tsdb.Options{Logger: s.Logger(), Now: now, Retention: retention})
 	s.check(err)
 	t.Cleanup(func() { _ = db.Close() }) // Some tests leave the disk broken.
-	s.DB, s.Ingester = db, ingest.New(db, ingest.Options{Rules: rules, Logger: s.Logger(), Registerer: s.registry})
+	s.DB, s.Ingester = db, ingest.New(db, ingest.Options{Settings: ingest.Settings{Rules: rules}, Logger: s.Logger(), Registerer: s.registry})
 	return s
 }
 

@@ -1,0 +1,123 @@
+package ingest
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/prometheus/prometheus/model/value"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
+)
+
+// What a key in the ledger stands for.
+const (
+	keyID = iota
+	keyRequest
+	keyInput
+	keyIdle
+	keyReplicas
+	keyHandover
+	keyWitness
+)
+
+// key returns the ledger's key for some texts. It is hashed under the store's
+// secret, so the ledger gives away no more than a sketch does.
+func (w *Writer) key(kind byte, texts ...[]byte) ledger.Key {
+	w.scratch = append(w.scratch[:0], kind)
+	for _, text := range texts {
+		w.scratch = codec.AppendBytes(w.scratch, text)
+	}
+	return ledger.NewKey(w.event.key.Hash128(w.scratch))
+}
+
+func (w *Writer) labelsKey(kind byte, ls Labels) ledger.Key {
+	w.texts = w.texts[:0]
+	for _, l := range ls {
+		w.texts = append(w.texts, l.Name, l.Value)
+	}
+	return w.key(kind, w.texts...)
+}
+
+// knownOrigins looks spellings up, and forgets the refs of those whose origin is not known.
+func (w *Writer) knownOrigins(aliases []tsdb.Alias, refs []tsdb.Ref, origins []origin) {
+	ts := &w.in.targets
+	ts.mu.RLock()
+	defer ts.mu.RUnlock()
+	for i, alias := range aliases {
+		var ok bool
+		if origins[i], ok = ts.origins[alias.Hi]; !ok {
+			refs[i] = tsdb.NoRef
+		}
+	}
+}
+
+func (w *Writer) rememberOrigin(alias tsdb.Alias, o origin) {
+	ts := &w.in.targets
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.origins[alias.Hi] = o
+}
+
+// findOrigin returns the origin of w.labels, and takes the replica's label out of them.
+func (w *Writer) findOrigin() origin {
+	var o origin
+	recalled := func(t target) target {
+		t.load(w.in.db.Recall)
+		return t
+	}
+	replicas := &w.policy.replicas
+	if at := slices.IndexFunc(w.labels, func(l tsdb.Label) bool { return string(l.Name) == replicas.Label }); at >= 0 {
+		o.replica = w.event.key.Hash(w.labels[at].Value)
+		w.labels = slices.Delete(w.labels, at, at+1)
+		w.texts = w.texts[:0]
+		for _, name := range replicas.Target {
+			w.texts = append(w.texts, w.labels.get(name))
+		}
+		key := w.key(keyReplicas, w.texts...)
+		o.pair = w.in.targets.find(key, func() target {
+			return recalled(&pair{keys: [2]ledger.Key{key, w.key(keyHandover, w.texts...)}})
+		}).(*pair)
+	}
+
+	// Prometheus goes on writing scrape_* for a target that is down.
+	name, job, instance := w.labels.get(view(metricNameLabel)), w.labels.get("job"), w.labels.get("instance")
+	if w.policy.counterRules != nil && len(job)+len(instance) > 0 && !bytes.HasPrefix(name, []byte("scrape_")) {
+		key := w.key(keyWitness, w.policy.counterRules, w.labels.get("cluster"), job, instance)
+		o.witness = w.in.targets.find(key, func() target { return recalled(&witness{key: key}) }).(*witness)
+		o.isUp = string(name) == "up"
+	}
+	return o
+}
+
+// admit tells the current series' target of a sample, and reports whether it is to be kept.
+func (w *Writer) admit(t int64, v float64) (keep bool, err error) {
+	o := &w.current.origin
+	if w.current.malformed != nil {
+		return false, w.current.malformed
+	}
+	// A wild time must not sway the target.
+	if err := w.batch.CheckTime(w.current.ref, t); err != nil {
+		return false, err
+	}
+	if o.pair != nil {
+		if !o.pair.accepts(o.replica, t) {
+			w.result.Standby++
+			return false, nil
+		}
+		w.touch(o.pair)
+	}
+	if o.witness != nil && !value.IsStaleNaN(v) && (v == 1 || !o.isUp) {
+		o.witness.saw(t)
+		w.touch(o.witness)
+	}
+	return true, nil
+}
+
+// touch has a target committed with the batch.
+func (w *Writer) touch(t target) {
+	if t != w.lastTouched[0] && t != w.lastTouched[1] {
+		w.touched[t], w.lastTouched = struct{}{}, [2]target{t, w.lastTouched[0]}
+	}
+}

@@ -1,0 +1,185 @@
+package promql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
+)
+
+// A query that leans on a label that a rule has folded gets an error or a
+// warning, never an answer that is silently empty or means something else.
+
+// A foldedRead is a scan's reading of a metric under a rule.
+type foldedRead struct {
+	metric, function string
+	fold             *downsample.Fold
+}
+
+// noteFolds records the rules of a scan's series.
+func (s *scan) noteFolds() error {
+	var last *downsample.Fold
+	for i, series := range s.selection.Series {
+		if series.Fold == nil || series.Fold == last {
+			continue
+		}
+		last = series.Fold
+		read := foldedRead{strings.Clone(s.selection.Value(i, labels.MetricName)), s.name, series.Fold}
+		if slices.Contains(s.folds, read) {
+			continue
+		}
+		s.folds = append(s.folds, read)
+		if s.name != "" || series.Fold.Kind != downsample.KindCounter || !s.selection.Span(i).Overlaps(s.extent().Widen(series.Fold.Granularity)) {
+			continue
+		}
+		err := fmt.Errorf("%s has no value of its own, since its rule (%s) keeps only its rises: use increase(%[1]s[5m]) or rate", read.metric, read.fold)
+		if s.hasOneName() {
+			return err
+		}
+		s.planner.annotations.Add(err)
+	}
+	s.planner.folded = append(s.planner.folded, s.folds...)
+	return nil
+}
+
+// skips reports whether a series of events has no part in the scan.
+func (s *scan) skips(fold *downsample.Fold) bool {
+	switch s.name {
+	case "rate", "increase", "absent", "absent_over_time":
+		return false
+	case "":
+		return fold.Kind == downsample.KindCounter
+	}
+	return fold.Idle || s.function.forEvents == nil
+}
+
+// refuseEvents fails if a function that has no meaning for events would get any.
+func (p *planner) refuseEvents(function string, w window) error {
+	events, err := p.snapshot.SelectEvents(w.extent(), w.selector.LabelMatchers...)
+	if err != nil || len(events.Series) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s cannot be used on %s, whose rule (%s) keeps only counts, sums, extremes and sketches: "+
+		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, labels.MetricName), events.Series[0].Fold)
+}
+
+// refuseFolded fails if a rule has folded any of the labels that the scan's own series are to be grouped by.
+func (s *scan) refuseFolded(grouping []string) error {
+	for _, read := range s.folds {
+		// A selector that names no metric is not about the folded ones in particular.
+		if at := slices.IndexFunc(grouping, read.fold.Folds); at >= 0 && s.hasOneName() {
+			return view.FoldedError("group", grouping[at], read.metric, read.fold)
+		}
+	}
+	return nil
+}
+
+// refuseListed fails if any of the labels is one that a rule names as folded.
+// Further up a query, other labels may have come from elsewhere.
+func refuseListed(use string, names []string, reads []foldedRead) error {
+	for _, read := range reads {
+		for _, name := range names {
+			if slices.Contains(read.fold.Unique, name) || slices.Contains(read.fold.Drop, name) {
+				return view.FoldedError(use, name, read.metric, read.fold)
+			}
+		}
+	}
+	return nil
+}
+
+// checkAggregation looks at the reads beneath an aggregation.
+func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead) error {
+	for _, read := range reads {
+		keepsMeaning := e.Op == parser.SUM && read.function != "avg_over_time" && read.function != "min_over_time" &&
+			read.function != "max_over_time" && read.function != "present_over_time" ||
+			e.Op == parser.GROUP ||
+			e.Op == parser.MIN && (read.function == "min_over_time" || read.function == "present_over_time") ||
+			e.Op == parser.MAX && (read.function == "max_over_time" || read.function == "present_over_time")
+		if !keepsMeaning && read.fold.FoldsAny() && !read.fold.Idle {
+			p.annotations.Add(fmt.Errorf("%s works on the series that are left of %s after its rule (%s), not on those that were sent", e.Op, read.metric, read.fold))
+		}
+	}
+	if e.Without {
+		return nil
+	}
+	return refuseListed("group", e.Grouping, reads)
+}
+
+// findTwins links the series that have the same labels: those from before and after
+// a change of rules, and a counter's rises and its idle rows.
+func (s *scan) findTwins() {
+	if len(s.folds) == 0 {
+		return
+	}
+	groups, firsts := s.selection.Group(func(string) bool { return true })
+	if len(firsts) == len(groups) {
+		return
+	}
+	s.twins = make([][]int, len(groups))
+	for series, group := range groups {
+		s.twins[firsts[group]] = append(s.twins[firsts[group]], series)
+	}
+}
+
+// A share is what some twins have given to one step.
+type share struct {
+	value, events float64
+	newest        int64
+}
+
+// joined returns the points of a series together with those of its twins, or none
+// if it is not the first of them. They are valid until the next call.
+func (s *scanner) joined(series int) (points, error) {
+	if s.twins == nil || len(s.twins[series]) == 1 || s.onArrays != nil {
+		return s.series(series)
+	}
+	if len(s.twins[series]) == 0 {
+		return points{}, nil
+	}
+	shares, values := make([]share, s.grid.n), make([]float64, s.grid.n)
+	for _, twin := range s.twins[series] {
+		found, err := s.series(twin)
+		if err != nil {
+			return points{}, err
+		}
+		for k := 0; len(found.values) > 0 && k < len(s.layout.steps); k++ {
+			step := int(s.layout.steps[k])
+			if v := found.at(step); v != nil {
+				part := share{*v, 1, s.layout.merged.LastT[k]}
+				if s.name == "avg_over_time" {
+					part.events = s.layout.merged.Values[downsample.Count][k]
+				}
+				shares[step].add(s.name, part)
+			}
+		}
+	}
+	for step, share := range shares {
+		if values[step] = share.value; share.events == 0 {
+			values[step] = absent
+		}
+	}
+	return points{values: values}.trimmed(), nil
+}
+
+func (s *share) add(function string, o share) {
+	switch {
+	case s.events == 0 || function == "" && o.newest > s.newest:
+		*s = o
+		return
+	case function == "" && o.newest < s.newest || function == "present_over_time":
+	case function == "min_over_time":
+		s.value = min(s.value, o.value)
+	case function == "max_over_time":
+		s.value = max(s.value, o.value)
+	case function == "avg_over_time":
+		s.value = (s.value*s.events + o.value*o.events) / (s.events + o.events)
+	default:
+		s.value += o.value
+	}
+	s.events += o.events
+}
