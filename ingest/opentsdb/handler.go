@@ -1,23 +1,18 @@
 package opentsdb
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/request"
 )
 
 // putRequest is the memory that one request needs, kept for the next.
 type putRequest struct {
 	*pointDecoder
-	body, inflated bytes.Buffer
-	gunzip         gzip.Reader
+	body request.Body
 }
 
 // summary is the answer to ?summary and ?details.
@@ -42,7 +37,7 @@ func Handler(in *ingest.Ingester) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		req := pool.Get().(*putRequest)
 		req.serve(w, r)
-		if max(req.body.Cap(), req.inflated.Cap()) <= ingest.MaxPooledBytes {
+		if req.body.WorthKeeping() {
 			pool.Put(req)
 		}
 	})
@@ -79,31 +74,15 @@ func (req *putRequest) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (req *putRequest) store(r *http.Request) (ingest.Result, error) {
-	body, err := req.read(r)
+	body, err := req.body.Read(r)
 	if err == nil {
 		err = req.decode(body)
 	}
 	if err != nil {
 		return ingest.Result{}, err
 	}
+	request.Once(req.writer, r, "put")
 	return req.writer.Commit()
-}
-
-// read returns the body, inflated.
-func (req *putRequest) read(r *http.Request) ([]byte, error) {
-	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
-	gzipped := encoding == "gzip" || encoding == "x-gzip"
-	if !gzipped && encoding != "" && encoding != "identity" {
-		return nil, fmt.Errorf("%w: Content-Encoding is %.100q; want gzip or none", ingest.ErrUnsupported, encoding)
-	}
-	if err := ingest.ReadBody(&req.body, r); err != nil || !gzipped {
-		return req.body.Bytes(), err
-	}
-	if err := req.gunzip.Reset(&req.body); err != nil {
-		return nil, fmt.Errorf("%w: the body is not gzip: %w", ingest.ErrMalformed, err)
-	}
-	err := ingest.ReadLimited(&req.inflated, &req.gunzip)
-	return req.inflated.Bytes(), err
 }
 
 func respondFailure(w http.ResponseWriter, status int, message string) {

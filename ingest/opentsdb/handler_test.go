@@ -8,8 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	upstream "github.com/prometheus/prometheus/promql"
+
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/internal/ingesttest"
+	"github.com/rollcall-tsdb/rollcall/promql"
 )
 
 const (
@@ -148,4 +151,20 @@ func TestDetailsEchoNoFoldedValue(t *testing.T) {
 		{"timestamp":1,"value":1,"tags":{"user":"secret"}}, "secret"]`)
 	wantResponse(t, got, 400, `"failed":5`)
 	store.WantNowhere("secret", got.Body.String())
+}
+
+func TestIdempotencyKeyCountsEventsOnce(t *testing.T) {
+	store := ingesttest.Open(t, ingesttest.EventRule("m"))
+	h := Handler(store.Ingester)
+	for _, key := range []string{"first", "first", "second", "", ""} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/api/put", strings.NewReader(goodPoint))
+		r.Header.Set("Idempotency-Key", key)
+		h.ServeHTTP(w, r)
+		wantResponse(t, w, 204, "")
+	}
+	const minute = 60_000
+	result, err := promql.NewEngine(store.DB, promql.Options{}).Query(t.Context(), promql.Request{Query: "scalar(count_over_time(m[1m]))", Start: minute, End: minute})
+	if err != nil || result.Value.(upstream.Scalar).V != 4 {
+		t.Errorf("got %+v, %v; want 4 events", result, err)
+	}
 }

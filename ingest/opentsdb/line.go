@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/jsonscan"
 )
 
 var (
@@ -41,7 +42,7 @@ func cutWord(b []byte) (word, rest []byte) {
 // parse reads the arguments. It does not look at the tags.
 func (p *putLine) parse(in *ingest.Ingester, args []byte) error {
 	if len(args) > 0 && args[0] == '"' {
-		end := closingQuote(args) + 1
+		end := jsonscan.ClosingQuote(args) + 1
 		if end == 0 || (end < len(args) && !isSpace(args[end])) {
 			return errQuotes
 		}
@@ -56,19 +57,6 @@ func (p *putLine) parse(in *ingest.Ingester, args []byte) error {
 	}
 	p.sample, p.tags = parseSample(in, timestamp, value), tags
 	return nil
-}
-
-// closingQuote returns the index of the quote that ends the one at b[0], or -1.
-func closingQuote(b []byte) int {
-	for i := 1; i < len(b); i++ {
-		switch b[i] {
-		case '\\':
-			i++
-		case '"':
-			return i
-		}
-	}
-	return -1
 }
 
 // appendUnquoted undoes collectd's quoting, in which a backslash stands before a literal byte.

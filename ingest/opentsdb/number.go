@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/decimal"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -34,7 +35,7 @@ func parseSample(in *ingest.Ingester, timestamp, value []byte) sample {
 	if !ok {
 		return sample{err: fmt.Errorf("%w, not %s", errTimestamp, in.Mention(timestamp))}
 	}
-	v, ok := parseValue(value)
+	v, ok := decimal.Parse(value)
 	if !ok {
 		return sample{err: fmt.Errorf("%w, not %s", errValue, in.Mention(value))}
 	}
@@ -55,13 +56,13 @@ func (s *sample) alias(w *ingest.Writer, spelling []byte) tsdb.Alias {
 func parseTimestamp(text []byte) (int64, bool) {
 	var whole int64
 	i := 0
-	for ; i < len(text) && isDigit(text[i]) && whole <= maxMilliseconds; i++ {
+	for ; i < len(text) && decimal.IsDigit(text[i]) && whole <= maxMilliseconds; i++ {
 		whole = whole*10 + int64(text[i]-'0')
 	}
 	var thousandths int64
 	if i > 0 && i < len(text) && text[i] == '.' {
 		weight := int64(100)
-		for i++; i < len(text) && isDigit(text[i]); i++ {
+		for i++; i < len(text) && decimal.IsDigit(text[i]); i++ {
 			thousandths += weight * int64(text[i]-'0')
 			weight /= 10
 		}
@@ -78,56 +79,9 @@ func parseTimestamp(text []byte) (int64, bool) {
 
 // parseExponentTimestamp is for JSON encoders that print a double as 1.7E9.
 func parseExponentTimestamp(text []byte) (int64, bool) {
-	v, ok := parseValue(text)
+	v, ok := decimal.Parse(text)
 	if !ok || v <= 0 || !bytes.ContainsAny(text, "eE") {
 		return 0, false
 	}
 	return parseTimestamp(strconv.AppendFloat(nil, v, 'f', -1, 64))
 }
-
-// exactDigits is how many decimal digits a float64 always holds exactly.
-const exactDigits = 15
-
-var powersOfTen = [exactDigits + 1]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
-
-// parseValue returns the float64 nearest to a decimal number.
-func parseValue(text []byte) (float64, bool) {
-	var mantissa int64
-	digits, point := 0, -1
-	for i, c := range text {
-		switch {
-		case isDigit(c):
-			mantissa = mantissa*10 + int64(c-'0')
-			digits++
-		case c == '.' && point < 0:
-			point = digits
-		case c != '-' || i > 0:
-			return parseAnyValue(text)
-		}
-	}
-	if digits == 0 || digits > exactDigits {
-		return parseAnyValue(text)
-	}
-	v := float64(mantissa)
-	if point >= 0 {
-		// Both operands are exact, so the quotient is correctly rounded.
-		v /= powersOfTen[digits-point]
-	}
-	if text[0] == '-' {
-		v = -v
-	}
-	return v, true
-}
-
-func parseAnyValue(text []byte) (float64, bool) {
-	// ParseFloat alone would also take NaN, Inf, hexadecimal and underscores.
-	for _, c := range text {
-		if !isDigit(c) && c != '.' && c != '-' && c != '+' && c != 'e' && c != 'E' {
-			return 0, false
-		}
-	}
-	v, err := strconv.ParseFloat(string(text), 64)
-	return v, err == nil
-}
-
-func isDigit(c byte) bool { return c-'0' <= 9 }

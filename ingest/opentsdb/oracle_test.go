@@ -15,11 +15,13 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/decimal"
 	"github.com/rollcall-tsdb/rollcall/ingest/internal/ingesttest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/jsonscan"
 )
 
 var (
-	decimal      = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
+	anyDecimal   = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 	plainDecimal = regexp.MustCompile(`^\d+\.?\d*$`)
 	putGrammar   = regexp.MustCompile(`^[ \t\r]*put[ \t\r]+("(?:[^"\\]|\\.)*"|[^" \t\r][^ \t\r]*)` +
 		`[ \t\r]+([^ \t\r]+)[ \t\r]+([^ \t\r]+)((?:[ \t\r]+[^= \t\r]+=[^= \t\r]+)*)[ \t\r]*$`)
@@ -29,7 +31,7 @@ var (
 
 func slowValue(text string) (float64, bool) {
 	v, err := strconv.ParseFloat(text, 64)
-	return v, err == nil && decimal.MatchString(text)
+	return v, err == nil && anyDecimal.MatchString(text)
 }
 
 func slowTimestamp(text string) (int64, bool) {
@@ -51,7 +53,7 @@ func slowTimestamp(text string) (int64, bool) {
 }
 
 func checkNumber(t *testing.T, text string) {
-	v, ok := parseValue([]byte(text))
+	v, ok := decimal.Parse([]byte(text))
 	if want, wantOK := slowValue(text); ok != wantOK || (ok && math.Float64bits(v) != math.Float64bits(want)) {
 		t.Fatalf("value %q: got %v, %v; want %v, %v", text, v, ok, want, wantOK)
 	}
@@ -143,9 +145,9 @@ func FuzzJSON(f *testing.F) {
 	f.Add([]byte(`{"metric":"\u006d\"","x":[{},[null]],"timestamp":1.5,"value":-1e3,"tags":{"a\\":"\ud83d\ude00"}}`))
 	f.Add([]byte(`[` + goodPoint + `, {"value":NaN}, 1]`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		s := scanner{text: body}
-		if got := s.value(); json.Valid(body) && !bytes.Equal(got, bytes.TrimSpace(body)) && !strings.Contains(fmt.Sprint(s.err), "nesting") {
-			t.Fatalf("scanned %q: %v", got, s.err)
+		s := jsonscan.Scanner{Text: body}
+		if got := s.Value(); json.Valid(body) && !bytes.Equal(got, bytes.TrimSpace(body)) && !strings.Contains(fmt.Sprint(s.Err), "nesting") {
+			t.Fatalf("scanned %q: %v", got, s.Err)
 		}
 		store := ingesttest.Open(t)
 		got := post(Handler(store.Ingester), "?details", "", string(body))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/internal/jsonscan"
 )
 
 // Limits on the list that ?details asks for.
@@ -53,14 +54,14 @@ func newPointDecoder(in *ingest.Ingester) *pointDecoder {
 
 // decode writes a body. After an error the batch must be dropped.
 func (d *pointDecoder) decode(body []byte) error {
-	s := scanner{text: body}
+	s := jsonscan.Scanner{Text: body}
 	points := 0
-	switch s.peek() {
+	switch s.Peek() {
 	case '{':
 		d.queuePoint(&s, 0)
 		points++
 	case '[':
-		for ok := s.enter(']'); ok; ok = s.more(']') {
+		for ok := s.Enter(']'); ok; ok = s.More(']') {
 			d.queuePoint(&s, points)
 			points++
 		}
@@ -69,36 +70,39 @@ func (d *pointDecoder) decode(body []byte) error {
 	if points == 0 {
 		return errNoPoints
 	}
-	if s.peek(); s.at < len(body) {
-		s.fail("the end of the body")
+	if s.Peek(); s.At < len(body) {
+		s.Fail("the end of the body")
 	}
-	return s.err
+	if s.Err != nil {
+		return fmt.Errorf("%w: %w", ingest.ErrMalformed, s.Err)
+	}
+	return nil
 }
 
-func (d *pointDecoder) queuePoint(s *scanner, index int) {
+func (d *pointDecoder) queuePoint(s *jsonscan.Scanner, index int) {
 	p := jsonPoint{index: index}
 	// Text that is no scalar is no number either, so its error is not needed.
 	var timestamp, number []byte
-	if s.peek() != '{' {
-		p.whole = s.value()
+	if s.Peek() != '{' {
+		p.whole = s.Value()
 	} else {
-		start := s.at
-		for ok := s.enter('}'); ok; ok = s.more('}') {
-			key, _ := scalarText(s.key())
-			switch value := s.value(); string(key) {
+		start := s.At
+		for ok := s.Enter('}'); ok; ok = s.More('}') {
+			key, _ := jsonscan.Scalar(s.Key())
+			switch value := s.Value(); string(key) {
 			case "metric":
 				p.metric = value
 			case "timestamp":
-				timestamp, _ = scalarText(value)
+				timestamp, _ = jsonscan.Scalar(value)
 			case "value":
-				number, _ = scalarText(value)
+				number, _ = jsonscan.Scalar(value)
 			case "tags":
 				p.tags = value
 			}
 		}
-		p.whole = s.text[start:s.at]
+		p.whole = s.Text[start:s.At]
 	}
-	if s.err == nil {
+	if s.Err == nil {
 		p.sample = parseSample(d.in, timestamp, number)
 		// No JSON value holds a colon outside quotes or brackets.
 		d.spelling = append(append(append(d.spelling[:0], p.metric...), ':'), p.tags...)
@@ -115,7 +119,7 @@ func (d *pointDecoder) Labels(p *jsonPoint, ls *ingest.Labels) error {
 }
 
 func (p *jsonPoint) addLabels(ls *ingest.Labels) error {
-	metric, ok := scalarText(p.metric)
+	metric, ok := jsonscan.Scalar(p.metric)
 	if !ok {
 		return errMetricType
 	}
@@ -126,10 +130,10 @@ func (p *jsonPoint) addLabels(ls *ingest.Labels) error {
 	if p.tags[0] != '{' {
 		return errTagsType
 	}
-	s := scanner{text: p.tags}
-	for ok := s.enter('}'); ok; ok = s.more('}') {
-		name, nameOK := scalarText(s.key())
-		value, valueOK := scalarText(s.value())
+	s := jsonscan.Scanner{Text: p.tags}
+	for ok := s.Enter('}'); ok; ok = s.More('}') {
+		name, nameOK := jsonscan.Scalar(s.Key())
+		value, valueOK := jsonscan.Scalar(s.Value())
 		if !nameOK || !valueOK {
 			return errTagsType
 		}
