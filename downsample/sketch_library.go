@@ -13,6 +13,9 @@ import (
 // [hyperloglog.Sketch.UnmarshalBinary].
 const (
 	libraryFormVersion      = 2
+	libraryPrecisionAt      = 1
+	librarySparseFlagAt     = 3
+	libraryDenseHeaderSize  = 8
 	librarySparseHeaderSize = 20
 
 	// The library is dense once its keys, as varint gaps, take more bytes than
@@ -21,6 +24,67 @@ const (
 	maxSurelySparseKeys   = maxLibrarySparseBytes / binary.MaxVarintLen32
 	maxSparseKeys         = maxLibrarySparseBytes
 )
+
+// AppendLibraryForm appends the sketch in the binary form of
+// github.com/axiomhq/hyperloglog: the same bytes for the same set of hashes.
+func (s *Sketch) AppendLibraryForm(dst []byte) []byte {
+	dense := !s.dense && libraryWouldBeDense(s.keys)
+	scratch := borrowSketchScratch()
+	defer scratch.release()
+	switch {
+	case s.dense:
+		return append(dst, scratch.libraryDenseForm(s.registers)...)
+	case dense:
+		scratch.registers.setTo(s.keys)
+		return append(dst, scratch.libraryDenseForm(&scratch.registers)...)
+	default:
+		return append(dst, scratch.librarySparseForm(s.keys)...)
+	}
+}
+
+// MergeLibraryForm adds all that a sketch in the library's binary form has
+// counted. After an error s is unchanged.
+func (s *Sketch) MergeLibraryForm(form []byte) error {
+	form, err := plainLibraryForm(form)
+	if err != nil {
+		return err
+	}
+	if form[librarySparseFlagAt] == 0 {
+		s.makeDense()
+		s.registers.merge((*registers)(form[libraryDenseHeaderSize:]))
+		return nil
+	}
+	var other Sketch
+	var number sketchKey
+	for gaps := form[librarySparseHeaderSize:]; len(gaps) > 0; {
+		gap, size := binary.Uvarint(gaps)
+		number, gaps = number+sketchKey(gap), gaps[size:]
+		// The library lets these pass, but they have no place in the stored form.
+		key := number.inOwnNumbering()
+		if !key.valid() || key.inLibraryNumbering() != number {
+			return fmt.Errorf("no hash has the sparse key %#x", uint32(number))
+		}
+		other.keys = append(other.keys, key)
+	}
+	s.Merge(&other)
+	return nil
+}
+
+// plainLibraryForm has the library validate a form and spell it afresh: in the
+// current version, and with all sparse keys in the sorted list.
+func plainLibraryForm(form []byte) ([]byte, error) {
+	var sketch hyperloglog.Sketch
+	if err := sketch.UnmarshalBinary(form); err != nil {
+		return nil, err
+	}
+	if precision := form[libraryPrecisionAt]; precision != sketchPrecision {
+		return nil, fmt.Errorf("its precision is %d, not %d", precision, sketchPrecision)
+	}
+	if form[librarySparseFlagAt] != 0 {
+		sketch.Estimate() // the only call that sorts the keys in
+	}
+	return sketch.MarshalBinary()
+}
 
 func libraryEstimate(form []byte) uint64 {
 	var sketch hyperloglog.Sketch
@@ -46,6 +110,16 @@ func (k sketchKey) inLibraryNumbering() sketchKey {
 	}
 	register, rank := k.registerAndRank()
 	return sketchKey(register<<(32-sketchPrecision) | uint32(rank-keyRankBits)<<1 | 1)
+}
+
+// inOwnNumbering undoes inLibraryNumbering.
+func (k sketchKey) inOwnNumbering() sketchKey {
+	if k&1 == 0 {
+		return k >> 1
+	}
+	const rankMask = 1<<6 - 1
+	rank := k>>1&rankMask + keyRankBits
+	return firstRareKey + (rank-minRareRank)<<sketchPrecision + k>>(32-sketchPrecision)
 }
 
 // sketchScratch is working memory that would otherwise multiply the size of
