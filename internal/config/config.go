@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -25,8 +27,21 @@ import (
 type Config struct {
 	Retention Retention
 	Rollups   []downsample.Rule
+	Replicas  Replicas
+	Limits    Limits
 	Query     Query
+	// SketchKeyFile holds the secret for hashing; "" leaves that to the data folder.
+	SketchKeyFile string
 }
+
+// Replicas says how to store the writes of an HA pair once.
+type Replicas struct {
+	Label  string   // tells the replicas apart; "" if there are none
+	Target []string // the labels that name a target; nil for the default
+}
+
+// Limits bound what ingestion remembers; 0 is the default.
+type Limits struct{ RememberedIDs, CounterInputs int }
 
 // Retention says how long series are kept. The first override that matches applies.
 type Retention struct {
@@ -55,7 +70,7 @@ func Default() Config {
 	return Config{Query: Query{Timeout: 2 * time.Minute, Lookback: 5 * time.Minute, MaxConcurrent: 20, MaxMemory: 1 << 30}}
 }
 
-// Load reads a configuration file.
+// Load reads a configuration file. Paths in it are relative to its folder.
 func Load(path string) (Config, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -65,7 +80,26 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
+	if c.SketchKeyFile != "" && !filepath.IsAbs(c.SketchKeyFile) {
+		c.SketchKeyFile = filepath.Join(filepath.Dir(path), c.SketchKeyFile)
+	}
 	return c, nil
+}
+
+// ReadSketchKey returns the key in SketchKeyFile, or nil if no file is named.
+func (c *Config) ReadSketchKey() (*downsample.Key, error) {
+	if c.SketchKeyFile == "" {
+		return nil, nil
+	}
+	secret, err := os.ReadFile(c.SketchKeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("sketch_key_file: %w", err)
+	}
+	key, err := downsample.ParseKey(secret)
+	if err != nil {
+		return nil, fmt.Errorf("sketch_key_file: %s: %w", c.SketchKeyFile, err)
+	}
+	return &key, nil
 }
 
 // Parse reads the text of a configuration file.
@@ -84,11 +118,36 @@ func Parse(text []byte) (Config, error) {
 		return Config{}, err
 	}
 	err := keys{
-		"retention": c.Retention.read,
-		"rollups":   list(&c.Rollups, readRule),
-		"query":     c.Query.read,
+		"retention":       c.Retention.read,
+		"rollups":         list(&c.Rollups, readRule),
+		"replicas":        c.Replicas.read,
+		"limits":          c.Limits.read,
+		"query":           c.Query.read,
+		"sketch_key_file": scalar(&c.SketchKeyFile, parseText),
 	}.read(document.Content[0])
 	return c, err
+}
+
+func (r *Replicas) read(node *yaml.Node) error {
+	err := keys{"label": scalar(&r.Label, parseText), "target": list(&r.Target, readName)}.read(node)
+	switch {
+	case err != nil || isBlank(node):
+		return err
+	case r.Label == "":
+		return errorAt(node, "replicas needs label, the one that tells the replicas apart")
+	case r.Label == labels.MetricName:
+		return errorAt(node, "the metric name cannot tell replicas apart")
+	case slices.Contains(r.Target, r.Label):
+		return errorAt(node, "target has %q, which would make each replica a target of its own", r.Label)
+	}
+	return nil
+}
+
+func (l *Limits) read(node *yaml.Node) error {
+	return keys{
+		"remembered_ids": scalar(&l.RememberedIDs, parseCount),
+		"counter_inputs": scalar(&l.CounterInputs, parseCount),
+	}.read(node)
 }
 
 func (q *Query) read(node *yaml.Node) error {
@@ -142,12 +201,16 @@ func (l *Lifetime) read(node *yaml.Node, known keys) error {
 func readRule(node *yaml.Node) (downsample.Rule, error) {
 	var r downsample.Rule
 	err := keys{
-		"match":       scalar(&r.Match, parseSelector),
-		"kind":        scalar(&r.Kind, parseKind),
-		"unique":      list(&r.Unique, readName),
-		"drop":        list(&r.Drop, readName),
-		"keep":        list(&r.Keep, readName),
-		"granularity": scalar(&r.Granularity, parsePositiveDuration),
+		"match":        scalar(&r.Match, parseSelector),
+		"kind":         scalar(&r.Kind, parseKind),
+		"unique":       list(&r.Unique, readName),
+		"drop":         list(&r.Drop, readName),
+		"keep":         list(&r.Keep, readName),
+		"granularity":  scalar(&r.Granularity, parsePositiveDuration),
+		"exact":        scalar(&r.Exact, parseBool),
+		"id":           scalar(&r.ID, parseText),
+		"dedup_window": scalar(&r.DedupWindow, parsePositiveDuration),
+		"version":      scalar(&r.Version, parseText),
 	}.read(node)
 	switch {
 	case err != nil:
@@ -155,7 +218,7 @@ func readRule(node *yaml.Node) (downsample.Rule, error) {
 	case len(r.Match) == 0:
 		return r, errorAt(node, "a rule needs match, a selector")
 	case r.Kind == "":
-		return r, errorAt(node, "a rule needs a kind, such as %s", downsample.KindEvent)
+		return r, errorAt(node, "a rule needs a kind: %s", kindNames)
 	}
 	if err := r.Validate(); err != nil {
 		return r, errorAt(node, "%w", err)
@@ -164,6 +227,6 @@ func readRule(node *yaml.Node) (downsample.Rule, error) {
 }
 
 func readName(node *yaml.Node) (name string, err error) {
-	err = scalar(&name, func(text string) (string, error) { return text, nil })(node)
+	err = scalar(&name, parseText)(node)
 	return name, err
 }

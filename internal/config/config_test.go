@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
@@ -20,8 +22,12 @@ retention:
   raw: 30d
   rollups: 5y
 rollups:
-  - {match: pageviews, kind: event, unique: &ids [userId], drop: [eventId]}
+  - {match: pageviews, kind: event, unique: &ids [userId], drop: [referrer], id: eventId, dedup_window: 2d, exact: true}
   - {match: '{"page.clicks"}', kind: event, unique: *ids, keep: [], granularity: 5m}
+  - {match: requests_total, kind: counter, unique: [user_id]}
+  - {match: price, kind: latest, version: revision}
+replicas: {label: replica, target: [cluster]}
+limits: {counter_inputs: 1000}
 query: {timeout: 30s, max_memory: 256MiB}
 `
 
@@ -36,7 +42,11 @@ func TestWhatIsLeftOutIsInherited(t *testing.T) {
 		{overrides[0].Lifetime, Lifetime{2 * day, 5 * 365 * day}},
 		{overrides[1].Lifetime, Lifetime{365 * day, 0}},
 		{fmt.Sprint(overrides[0].Match, rules[1].Match), `[env="dev"] [__name__="page.clicks"]`},
-		{rules[0].Drop, []string{"eventId"}},
+		{rules[0].Drop, []string{"referrer"}},
+		{[]any{rules[0].ID, rules[0].DedupWindow, rules[0].Exact}, []any{"eventId", 2 * day, true}},
+		{fmt.Sprintln(rules[2].Kind, rules[3].Kind, rules[3].Version), "counter latest revision\n"},
+		{c.Replicas, Replicas{"replica", []string{"cluster"}}},
+		{c.Limits, Limits{CounterInputs: 1000}},
 		{rules[0].Keep, []string(nil)},
 		{rules[1].Keep, []string{}},
 		{rules[1].Unique, []string{"userId"}},
@@ -50,7 +60,7 @@ func TestWhatIsLeftOutIsInherited(t *testing.T) {
 }
 
 func TestABlankFileIsTheDefault(t *testing.T) {
-	for _, text := range []string{"", "# nothing\n", "---\n", "retention:\nrollups:\nquery:\n"} {
+	for _, text := range []string{"", "# nothing\n", "---\n", "retention:\nrollups:\nquery:\nreplicas:\nlimits:\n"} {
 		if c, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(c, Default()) {
 			t.Errorf("%q: got %+v, %v", text, c, err)
 		}
@@ -60,7 +70,7 @@ func TestABlankFileIsTheDefault(t *testing.T) {
 func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	const rule, override = "rollups:\n- match: a\n  ", "retention:\n  raw: 30d\n  overrides:\n  - "
 	for text, want := range map[string]string{
-		"\nretension: {}":                              `line 2: unknown key "retension"; the keys here are query, retention, rollups`,
+		"\nretension: {}":                              `line 2: unknown key "retension"; the keys here are limits, query, replicas, retention, rollups, sketch_key_file`,
 		"query: {}\nquery: {}":                         `line 2: key "query" is repeated`,
 		"query: {}\n---\nquery: {}":                    "line 2: the file must hold one",
 		"query:\n\ttimeout: 1s":                        "line 2",
@@ -79,8 +89,15 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		override + `match: '{__bucket__!="1"}'`:        "line 4: __bucket__ works only in queries",
 		"rollups:\n- kind: event":                      "line 2: a rule needs match",
 		rule + "unique: [u]":                           "line 2: a rule needs a kind",
-		rule + "kind: counter":                         `line 3: kind "counter" is not supported`,
-		rule + "id: eventId":                           `line 3: unknown key "id"`,
+		rule + "kind: gauge":                           `line 3: unknown kind "gauge": want event, counter or latest`,
+		rule + "id: ''":                                "line 3: the value is empty",
+		rule + "exact: maybe":                          `line 3: "maybe" is neither true nor false`,
+		rule + "dedup_window: 0":                       `line 3: "0" is not a positive duration`,
+		rule + "kind: latest":                          "version",
+		rule + "kind: event\n  version: v":             "line 2: ",
+		"replicas:\n  target: [job]":                   "line 2: replicas needs label",
+		"replicas: {label: r, target: [r]}":            `line 1: target has "r"`,
+		"limits:\n  remembered_ids: -1":                `line 2: "-1" is not a positive whole number`,
 		rule + "unique: u":                             "line 3: want a list",
 		rule + "kind: event\n  granularity: 7m":        "line 2: ",
 		rule + "kind: event\n  drop: [a]\n  keep: [b]": "line 2: ",
@@ -88,6 +105,32 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestTheSketchKeyIsFoundBesideTheFile(t *testing.T) {
+	folder := t.TempDir()
+	write := func(name, text string) string {
+		path := filepath.Join(folder, name)
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	c, err := Load(write("rollcall.yml", "sketch_key_file: shared.key"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := c.ReadSketchKey(); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("with no key file: %v", err)
+	}
+	write("shared.key", "hunter2\n")
+	if _, err := c.ReadSketchKey(); err == nil || !strings.Contains(err.Error(), "shared.key") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("with a short secret: %v", err)
+	}
+	write("shared.key", "a secret that is long enough\n")
+	if key, err := c.ReadSketchKey(); key == nil {
+		t.Errorf("with a good secret: %v", err)
 	}
 }
 

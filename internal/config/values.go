@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -51,11 +52,29 @@ func parseSize(text string) (int64, error) {
 	return int64(size), nil
 }
 
+func parseText(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("the value is empty")
+	}
+	return text, nil
+}
+
+func parseBool(text string) (bool, error) {
+	b, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false", text)
+	}
+	return b, nil
+}
+
+const kindNames = downsample.KindEvent + ", " + downsample.KindCounter + " or " + downsample.KindLatest
+
 func parseKind(text string) (downsample.Kind, error) {
-	if kind := downsample.Kind(text); kind == downsample.KindEvent {
+	switch kind := downsample.Kind(text); kind {
+	case downsample.KindEvent, downsample.KindCounter, downsample.KindLatest:
 		return kind, nil
 	}
-	return "", fmt.Errorf("kind %q is not supported; the only kind is %s", text, downsample.KindEvent)
+	return "", fmt.Errorf("unknown kind %q: want %s", text, kindNames)
 }
 
 func parseSelector(text string) ([]*labels.Matcher, error) {
