@@ -5,13 +5,15 @@
 // parameters, does all that can fail, and then either returns an error, which
 // gets its status in one place, or streams its answer in Prometheus's envelope.
 // The subpackages hold the JSON encoding (promjson), the remote read protocol
-// (remoteread) and the rules for who may ask (access).
+// (remoteread), the document of stored rows (rollups), the trial of a
+// configuration (dryrun) and the rules for who may ask (access).
 package api
 
 import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,6 +23,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/remoteread"
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/events"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
 	"github.com/rollcall-tsdb/rollcall/ingest/remotewrite"
 	"github.com/rollcall-tsdb/rollcall/promql"
@@ -33,13 +36,12 @@ const stallTimeout = 2 * time.Minute
 // Options holds what the API serves. Every field is required.
 type Options struct {
 	DB       *tsdb.DB
-	Engine   *promql.Engine
 	Ingester *ingest.Ingester
-	// MaxMemory is the bytes that one remote read may hold.
-	MaxMemory int64
-	Build     Build
-	Registry  *prometheus.Registry
-	Logger    *slog.Logger
+	// Query limits queries. Its MaxMemory also limits a remote read.
+	Query    promql.Options
+	Build    Build
+	Registry *prometheus.Registry
+	Logger   *slog.Logger
 }
 
 // Build identifies the running binary.
@@ -49,15 +51,44 @@ type Build struct{ Version, Revision, Date string }
 type API struct {
 	opts      Options
 	durations *prometheus.HistogramVec
+	readers   atomic.Pointer[readers]
+	dryRuns   chan struct{} // holds the one that may run
+}
+
+// readers are what is made from the query settings.
+type readers struct {
+	engine *promql.Engine
+	remote http.Handler
 }
 
 // New returns an API, whose metrics it adds to the registry.
 func New(opts Options) *API {
-	return &API{opts: opts, durations: promauto.With(opts.Registry).NewHistogramVec(prometheus.HistogramOpts{
+	a := &API{opts: opts, dryRuns: make(chan struct{}, 1), durations: promauto.With(opts.Registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "rollcall_http_request_duration_seconds",
 		Help:    "Time taken to answer HTTP requests.",
 		Buckets: []float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60},
 	}, []string{"handler", "code"})}
+	a.SetQueryOptions(opts.Query)
+	return a
+}
+
+// SetQueryOptions applies to the reads that begin from now on.
+func (a *API) SetQueryOptions(opts promql.Options) {
+	a.readers.Store(&readers{
+		engine: promql.NewEngine(a.opts.DB, opts),
+		remote: remoteread.Handler(a.opts.DB, remoteread.Options{
+			// Samples are held as structs, as a message and compressed.
+			MaxSampleBytes: int(opts.MaxMemory / 8),
+			StallTimeout:   stallTimeout,
+			Logger:         a.opts.Logger,
+		}),
+	})
+}
+
+func (a *API) engine() *promql.Engine { return a.readers.Load().engine }
+
+func (a *API) remoteRead(w http.ResponseWriter, r *http.Request) {
+	a.readers.Load().remote.ServeHTTP(w, r)
 }
 
 var (
@@ -71,12 +102,10 @@ func (a *API) Handler(policy access.Policy) http.Handler {
 	mux := a.OpenTSDBHandler()
 	a.routePrometheusAPI(mux)
 	a.route(mux, onlyPost, "/api/v1/write", remotewrite.Handler(a.opts.Ingester))
-	a.route(mux, onlyPost, "/api/v1/read", remoteread.Handler(a.opts.DB, remoteread.Options{
-		// Samples are held as structs, as a message and compressed.
-		MaxSampleBytes: int(a.opts.MaxMemory / 8),
-		StallTimeout:   stallTimeout,
-		Logger:         a.opts.Logger,
-	}))
+	a.route(mux, onlyPost, "/api/v1/events", events.Handler(a.opts.Ingester))
+	a.route(mux, onlyPost, "/api/v1/read", http.HandlerFunc(a.remoteRead))
+	a.route(mux, getOrPost, "/v1/rollups", http.HandlerFunc(a.rollups))
+	a.route(mux, onlyPost, "/v1/admin/dry-run", a.dryRun(policy))
 	a.route(mux, onlyPost, "/v1/admin/compact", a.compact(policy))
 	mux.Handle("/debug/pprof/", profiles(policy))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(a.opts.Registry, promhttp.HandlerOpts{}))

@@ -52,13 +52,29 @@ func classify(err error) failure {
 	}
 }
 
-// fail answers with err, and logs it if the server is at fault.
+// failureOfStatus is the kind of a failed write, whose status is given.
+func failureOfStatus(status int) failure {
+	switch status {
+	case unavailable.status:
+		return unavailable
+	case internal.status:
+		return internal
+	default:
+		return failure{badData.errorType, status}
+	}
+}
+
+// fail answers with err.
 func (a *API) fail(w http.ResponseWriter, r *http.Request, err error) {
-	kind := classify(err)
-	if kind == internal {
+	a.logInternal(r, err)
+	writeFailure(w, classify(err), err.Error())
+}
+
+// logInternal logs err if the server is at fault.
+func (a *API) logInternal(r *http.Request, err error) {
+	if classify(err) == internal {
 		a.opts.Logger.Error("request failed", "path", r.URL.Path, "err", err)
 	}
-	writeFailure(w, kind, err.Error())
 }
 
 func writeFailure(w http.ResponseWriter, kind failure, message string) {

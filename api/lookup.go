@@ -41,7 +41,7 @@ func (a *API) selectors(c *call) [][]*labels.Matcher {
 	if len(texts) == 0 {
 		return [][]*labels.Matcher{nil}
 	}
-	selectors, err := a.opts.Engine.ParseSelectors(texts)
+	selectors, err := a.engine().ParseSelectors(texts)
 	if err != nil {
 		c.reject("match[]", err)
 	}

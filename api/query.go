@@ -45,7 +45,7 @@ func (a *API) evaluate(c *call, request promql.Request) error {
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 	}
-	result, err := a.opts.Engine.Query(ctx, request)
+	result, err := a.engine().Query(ctx, request)
 	if errors.Is(err, promql.ErrBadQuery) {
 		return invalidParameter("query", err)
 	} else if err != nil {
@@ -95,7 +95,7 @@ func writeStats(out *promjson.Writer, s promql.Stats) {
 
 // expression parses the query parameter. It returns the call's first error, if any.
 func (a *API) expression(c *call) (parser.Expr, error) {
-	expr, err := a.opts.Engine.Parse(c.form.Get("query"))
+	expr, err := a.engine().Parse(c.form.Get("query"))
 	if err != nil {
 		c.reject("query", err)
 	}

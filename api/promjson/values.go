@@ -17,7 +17,7 @@ import (
 func (w *Writer) Value(value parser.Value) {
 	switch v := value.(type) {
 	case promql.Matrix:
-		Array(w, v, w.series)
+		w.matrix(v)
 	case promql.Vector:
 		Array(w, v, w.sample)
 	case promql.Scalar:

@@ -42,7 +42,7 @@ func (w *Writer) Close() error {
 	w.flush()
 	err := w.err
 	w.out, w.err = nil, nil
-	if cap(w.buf) <= 4*BufferSize {
+	if cap(w.buf) <= 8*BufferSize {
 		writers.Put(w)
 	}
 	return err

@@ -15,8 +15,9 @@ import (
 )
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Run the server."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve       serveCommand       `cmd:"" help:"Run the server."`
+	CheckConfig checkConfigCommand `cmd:"" help:"Check a configuration file, and show what it would do to a running server's data."`
+	Version     versionCommand     `cmd:"" help:"Print the version."`
 }
 
 func main() {
@@ -24,6 +25,7 @@ func main() {
 		kong.Name("rollcall"),
 		kong.Description("A Prometheus-compatible metrics backend."),
 		kong.DefaultEnvars("ROLLCALL"),
+		kong.Vars{"default_url": defaultURL},
 		kong.ShortUsageOnError(),
 	)
 	command.FatalIfErrorf(command.Run())

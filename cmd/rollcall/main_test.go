@@ -18,6 +18,7 @@ const asCommand = "RUN_AS_ROLLCALL=1"
 
 func TestMain(m *testing.M) {
 	if name, value, _ := strings.Cut(asCommand, "="); os.Getenv(name) == value {
+		defaultURL = os.Getenv("DEFAULT_URL")
 		main()
 		return
 	}
@@ -41,8 +42,8 @@ func command(t *testing.T, data string, args ...string) *exec.Cmd {
 }
 
 type logLine struct {
-	Msg, Listen    string
-	OpenTSDBListen string `json:"opentsdb_listen"`
+	Msg, Err, Listen string
+	OpenTSDBListen   string `json:"opentsdb_listen"`
 }
 
 type process struct {

@@ -15,7 +15,7 @@ type serveCommand struct {
 	Data                   string     `default:"./data" help:"Folder for the data."`
 	Listen                 string     `default:"127.0.0.1:9201" help:"Address of the HTTP API."`
 	OpenTSDBListen         string     `name:"opentsdb-listen" default:"127.0.0.1:4242" help:"Address for OpenTSDB put lines and /api/put; empty for none."`
-	Config                 string     `placeholder:"FILE" help:"YAML file with retention, rollup rules and query limits."`
+	Config                 string     `placeholder:"FILE" help:"YAML file with retention, rollup rules and limits. SIGHUP reloads it."`
 	AllowAnonymous         bool       `help:"Let --listen be an address that other machines can reach. They can then read and write."`
 	OpenTSDBAllowAnonymous bool       `name:"opentsdb-allow-anonymous" help:"Let --opentsdb-listen be an address that other machines can reach. They can then write."`
 	AllowHost              []string   `placeholder:"NAME" help:"DNS names that clients may call the server by, or * for any."`
@@ -28,7 +28,9 @@ func (c *serveCommand) Run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
-	surviveHangups(logger)
+	// A SIGHUP during the start waits here, instead of ending the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 
 	settings := config.Default()
 	if c.Config != "" {
@@ -52,6 +54,7 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	go c.reloadOn(hangups, s, logger)
 	return s.Run(ctx)
 }
 
@@ -63,13 +66,12 @@ func (c *serveCommand) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, opts))
 }
 
-// surviveHangups keeps SIGHUP, which operators send for a reload, from ending the process.
-func surviveHangups(logger *slog.Logger) {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	go func() {
-		for range hangups {
-			logger.Warn("ignored SIGHUP: restart the server to load a changed configuration")
+func (c *serveCommand) reloadOn(hangups <-chan os.Signal, s *server.Server, logger *slog.Logger) {
+	for range hangups {
+		if c.Config == "" {
+			logger.Warn("ignored SIGHUP: the server was started without --config")
+			continue
 		}
-	}()
+		s.ReloadFile(c.Config)
+	}
 }

@@ -56,7 +56,7 @@ func TestAPageOnAnotherOriginCanNeitherReadNorWrite(t *testing.T) {
 		{"Sec-Fetch-Site", "cross-site"},
 		{"Host", "page.example", "Origin", "http://page.example"}, // DNS rebinding
 	} {
-		for _, target := range []string{"/api/put", "/api/v1/write", "/api/v1/read", "/v1/admin/compact", "http://" + s.OpenTSDBAddr() + "/api/put"} {
+		for _, target := range []string{"/api/put", "/api/v1/write", "/api/v1/events", "/v1/rollups", "/api/v1/read", "/v1/admin/compact", "/v1/admin/dry-run", "http://" + s.OpenTSDBAddr() + "/api/put"} {
 			s.send(http.MethodPost, target, putPoint, headers...).expect(http.StatusForbidden)
 		}
 		s.send(http.MethodGet, "/api/v1/labels", nil, headers...).expect(http.StatusForbidden)
@@ -101,13 +101,15 @@ func TestTheAdminTokenIsPrivateLastingAndNeeded(t *testing.T) {
 	expectRefusal(t, s.opts, "admin.token is empty")
 }
 
-func TestCompactingNeedsTheTokenOffLoopback(t *testing.T) {
+func TestAdministrationNeedsTheTokenOffLoopback(t *testing.T) {
 	s := start(t, "")
 	routes := api.New(api.Options{DB: s.db, Ingester: ingest.New(s.db, ingest.Options{}), Registry: prometheus.NewRegistry(), Logger: s.opts.Logger})
 	elsewhere := httptest.NewServer(routes.Handler(access.Policy{Loopback: false, AdminToken: "secret"}))
 	defer elsewhere.Close()
-	s.send(http.MethodPost, elsewhere.URL+"/v1/admin/compact", nil).expect(http.StatusUnauthorized)
-	s.send(http.MethodPost, elsewhere.URL+"/v1/admin/compact", nil, "Authorization", "Bearer secret").expect(http.StatusOK)
+	for _, path := range []string{"/v1/admin/compact", "/v1/admin/dry-run"} {
+		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}")).expect(http.StatusUnauthorized)
+		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}"), "Authorization", "Bearer secret").expect(http.StatusOK)
+	}
 }
 
 func TestAStartingServerIsHealthyButNotReady(t *testing.T) {

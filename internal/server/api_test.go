@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -127,6 +128,26 @@ func TestCardinalityListsTheLargestFirst(t *testing.T) {
 	}
 	s.get("status/tsdb", "limit", "1").expect(http.StatusOK, `"numSeries":4`,
 		`"seriesCountByMetricName":[{"name":"up","value":3}]`, `"labelValueCountByLabelName":[{"name":"job","value":3}]`)
+}
+
+func TestCardinalityNamesTheLabelToFold(t *testing.T) {
+	s, now := start(t, "rollups: [{match: clicks, kind: event, unique: [visitor]}]"), time.Now()
+	entries := []prompb.TimeSeries{series(samples(now.Add(-3*time.Hour), 1), "__name__", "requests_total", "user_id", "long gone")}
+	for i := range 40 {
+		id := strconv.Itoa(i)
+		entries = append(entries,
+			series(samples(now, 1), "__name__", "requests_total", "path", strconv.Itoa(i%3), "user_id", id),
+			series(samples(now, 1), "__name__", "logins_total", "user_id", strconv.Itoa(100+i%5)),
+			series(samples(now, 1), "__name__", "clicks", "visitor", id))
+	}
+	s.write(entries...)
+	s.inEveryState(func() {
+		s.get("status/tsdb", "limit", "3").expect(http.StatusOK, `"numSeries":46`,
+			`"seriesCountByMetricName":[{"name":"requests_total","value":40},{"name":"logins_total","value":5},{"name":"clicks","value":1}]`,
+			`"labelValueCountByLabelName":[{"name":"user_id","value":45},`,
+			`"labelValueCountByMetricAndLabelName":[{"metric":"requests_total","name":"user_id","value":40},`+
+				`{"metric":"logins_total","name":"user_id","value":5},{"metric":"requests_total","name":"path","value":3}]`)
+	})
 }
 
 func TestMetadataAndExemplarsReadBack(t *testing.T) {

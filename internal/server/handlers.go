@@ -21,13 +21,18 @@ func (s *switchHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // does not wait for its handler, which may be reading mapped files.
 type gate struct{ inside sync.RWMutex }
 
+// enter reports whether the gate is open. If so, the caller must leave.
+func (g *gate) enter() bool { return g.inside.TryRLock() }
+
+func (g *gate) leave() { g.inside.RUnlock() }
+
 func (g *gate) admit(h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !g.inside.TryRLock() {
+		if !g.enter() {
 			api.Unavailable(w, "stopping")
 			return
 		}
-		defer g.inside.RUnlock()
+		defer g.leave()
 		h.ServeHTTP(w, r)
 	})
 }

@@ -23,7 +23,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
-	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
@@ -57,7 +56,12 @@ type Server struct {
 	http              *http.Server
 	openTSDB          *opentsdb.Server
 	db                *tsdb.DB
+	ingester          *ingest.Ingester
+	routes            *api.API
 	failed            chan error // from the listeners
+
+	reloading sync.Mutex // guards opts.Config
+	reloads   reloadMetrics
 }
 
 // Start returns a server that is ready. The caller must then call Run.
@@ -116,6 +120,10 @@ func (s *Server) listen() (err error) {
 // open opens the database, answering probes meanwhile, and then serves it.
 func (s *Server) open() error {
 	logger, settings := s.opts.Logger, s.opts.Config
+	key, err := settings.ReadSketchKey()
+	if err != nil {
+		return err
+	}
 	var handler switchHandler
 	handler.set(api.StartingHandler())
 	s.serveHTTP(&handler)
@@ -124,7 +132,7 @@ func (s *Server) open() error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	fs, err := vfs.Dir(s.opts.DataDir)
 	if err == nil {
-		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), Registerer: registry})
+		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Registerer: registry})
 	}
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
@@ -134,19 +142,17 @@ func (s *Server) open() error {
 		return err
 	}
 
-	ingester := ingest.New(s.db, ingest.Options{Rules: settings.Rollups, Logger: logger, Registerer: registry})
-	q := settings.Query
-	engine := promql.NewEngine(s.db, promql.Options{
-		Timeout: q.Timeout, Lookback: q.Lookback, MaxConcurrent: q.MaxConcurrent, MaxMemory: q.MaxMemory, Logger: logger,
+	s.db.IgnoreLabel(settings.Replicas.Label)
+	s.ingester = ingest.New(s.db, ingest.Options{Settings: ingestSettings(settings), Logger: logger, Registerer: registry})
+	s.routes = api.New(api.Options{
+		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
 	})
-	routes := api.New(api.Options{
-		DB: s.db, Engine: engine, Ingester: ingester, MaxMemory: q.MaxMemory, Build: s.opts.Build, Registry: registry, Logger: logger,
-	})
-	handler.set(routes.Handler(policy))
+	s.reloads = newReloadMetrics(registry)
+	handler.set(s.routes.Handler(policy))
 	if s.putPort != nil {
-		s.openTSDB = opentsdb.NewServer(ingester, s.opts.Build.Version, logger)
+		s.openTSDB = opentsdb.NewServer(s.ingester, s.opts.Build.Version, logger)
 		s.serve(s.putPort, func(l net.Listener) error {
-			return s.openTSDB.Serve(l, s.protect(s.putPort, routes.OpenTSDBHandler()))
+			return s.openTSDB.Serve(l, s.protect(s.putPort, s.routes.OpenTSDBHandler()))
 		})
 	}
 	return nil
@@ -204,12 +210,4 @@ func (s *Server) drain(ctx context.Context) {
 		s.opts.Logger.Warn("cut off requests that were still running")
 		s.http.Close() // cancels their contexts
 	}
-}
-
-func retention(r config.Retention) tsdb.Retention {
-	converted := tsdb.Retention{Default: tsdb.Lifetime(r.Default)}
-	for _, o := range r.Overrides {
-		converted.Overrides = append(converted.Overrides, tsdb.Override{Match: o.Match, Lifetime: tsdb.Lifetime(o.Lifetime)})
-	}
-	return converted
 }
