@@ -20,7 +20,7 @@ const betweenObjects = "\n\r ,\t"
 var (
 	errNotAnObject  = errors.New("an event must be a JSON object")
 	errEscape       = errors.New("invalid JSON: a string has a bad escape")
-	errBareWord     = errors.New("invalid JSON: a value without quotes must be a number, true, false or null")
+	errBareWord     = errors.New("invalid JSON: a value without quotes must be a number, true, false or null, and not NaN or Infinity")
 	errNestedArray  = errors.New("a field is an array of objects or arrays; if they are the events, send that array alone")
 	errInvalidArray = errors.New("invalid JSON: an array has a bad item")
 	errLongName     = fmt.Errorf("a field's name is longer than %d bytes", ingest.MaxNameBytes)
@@ -30,6 +30,7 @@ var (
 type objects struct {
 	arrays, inArray bool
 	time, value     column
+	valueIsNumber   bool // in the last row, rather than a string
 	scanner         jsonscan.Scanner
 	scratch         []byte // the row's text that is not in the window as it is
 	compacted       bytes.Buffer
@@ -39,31 +40,54 @@ func (o *objects) reset(arrays bool, time, value column) {
 	o.arrays, o.inArray, o.time, o.value = arrays, false, time, value
 }
 
-// hasObjectLine finds JSON Lines whose first line is damaged. In a quoted cell
-// of a table, JSON would have its quotes doubled.
-func hasObjectLine(text []byte) bool {
-	lines := 0
-	for line := range bytes.Lines(text) {
+// findJSON returns the bracket or brace that JSON in text begins with, or 0. It
+// looks past a comment or a damaged line, lest the rest be taken for a table.
+func findJSON(text []byte) byte {
+	lines, quotes := 0, 0
+	for line := range bytes.Lines(bytes.TrimSpace(text)) {
 		line = bytes.TrimSpace(line)
-		if bytes.HasPrefix(line, []byte(`{"`)) && json.Valid(line) {
-			return true
+		if len(line) > 0 && (line[0] == '{' || line[0] == '[') {
+			// An odd number of quotes would put this line within a table's cell.
+			opens := quotes%2 == 0 && (len(line) == 1 || bytes.HasPrefix(line, []byte("[{")))
+			if lines == 0 || opens || bytes.HasPrefix(line, []byte(`{"`)) && json.Valid(line) {
+				return line[0]
+			}
 		}
+		quotes += bytes.Count(line, []byte(`"`))
 		if lines++; lines == sampledRows {
 			break
 		}
 	}
-	return false
+	return 0
 }
 
 func (o *objects) next(in *window, row *Row) error {
-	if o.arrays {
-		return o.nextInArray(in, row)
-	}
 	text := in.skipAny(betweenObjects)
-	if len(text) == 0 {
-		return io.EOF
+	for o.arrays && len(text) > 0 && (o.inArray && text[0] == ']' || !o.inArray && text[0] == '[') {
+		o.inArray = !o.inArray
+		in.consume(1)
+		text = in.skipAny(betweenObjects)
 	}
 	row.Line = in.line
+	switch {
+	case len(text) == 0 && o.inArray:
+		return fmt.Errorf("line %d: invalid JSON: the array has no end", in.line)
+	case len(text) == 0:
+		return io.EOF
+	case !o.inArray:
+		o.readLine(in, text, row)
+		return nil
+	}
+	// After broken structure, nothing shows where an array's next item starts.
+	if err := o.scan(text, row); err != nil {
+		return fmt.Errorf("line %d: %w", in.line, err)
+	}
+	in.consume(o.scanner.At)
+	return nil
+}
+
+// readLine consumes an object that is in no array, or what stands in its place.
+func (o *objects) readLine(in *window, text []byte, row *Row) {
 	broken := errNotAnObject
 	if text[0] == '{' {
 		broken = o.scan(text, row)
@@ -72,13 +96,12 @@ func (o *objects) next(in *window, row *Row) error {
 		// Objects may share a line, as they do once curl -d has dropped the line ends.
 		if rest := bytes.TrimLeft(text[o.scanner.At:], " \t,"); len(rest) == 0 || endsLine(rest[0]) || rest[0] == '{' {
 			in.consume(o.scanner.At)
-			return nil
+			return
 		}
 		broken = errors.New("invalid JSON: want the end of the line after the object")
 	}
 	row.Err = broken
 	skipBrokenObject(in)
-	return nil
 }
 
 // skipBrokenObject moves to the next line or, if the object is spread over
@@ -90,29 +113,6 @@ func skipBrokenObject(in *window) {
 		if text := in.skipAny("\r\n"); !spread || len(text) == 0 || text[0] == '{' {
 			return
 		}
-	}
-}
-
-// nextInArray gives up on broken structure, since nothing shows where the next item starts.
-func (o *objects) nextInArray(in *window, row *Row) error {
-	for {
-		text := in.skipAny(betweenObjects)
-		switch {
-		case len(text) == 0 && o.inArray:
-			return fmt.Errorf("line %d: invalid JSON: the array has no end", in.line)
-		case len(text) == 0:
-			return io.EOF
-		case o.inArray && text[0] == ']', !o.inArray && text[0] == '[':
-			o.inArray = !o.inArray
-			in.consume(1)
-			continue
-		}
-		row.Line = in.line
-		if err := o.scan(text, row); err != nil {
-			return fmt.Errorf("line %d: %w", in.line, err)
-		}
-		in.consume(o.scanner.At)
-		return nil
 	}
 }
 
@@ -156,6 +156,9 @@ func (o *objects) addMembers(parent []byte, row *Row) {
 		value := s.Value()
 		if s.Err != nil {
 			return
+		}
+		if o.value.is(name) {
+			o.valueIsNumber = value[0] != '"'
 		}
 		value, valueErr := o.text(value)
 		if row.Err = cmp.Or(err, valueErr); row.Err == nil {
@@ -214,6 +217,10 @@ func (o *objects) text(value []byte) ([]byte, error) {
 	}
 	if _, ok := decimal.Parse(value); !ok && !json.Valid(value) {
 		return nil, errBareWord
+	}
+	// An ID must not become another by passing through a float.
+	if whole, fraction, _ := bytes.Cut(value, []byte(".")); len(bytes.TrimLeft(fraction, "0")) == 0 {
+		return whole, nil
 	}
 	return value, nil
 }

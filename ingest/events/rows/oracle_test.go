@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,8 @@ func randomObject(rng *rand.Rand, depth int) map[string]any {
 	return object
 }
 
+var wholeNumber = regexp.MustCompile(`^(-?\d+)\.0+$`)
+
 // slowFields prints the fields of a valid object as encoding/json reads them.
 func slowFields(object []byte, prefix string) (printed string) {
 	decoder := json.NewDecoder(bytes.NewReader(object))
@@ -53,6 +56,7 @@ func slowFields(object []byte, prefix string) (printed string) {
 			var compact bytes.Buffer
 			_ = json.Compact(&compact, value)
 			text = strings.TrimPrefix(compact.String(), "[]")
+			text = wholeNumber.ReplaceAllString(text, "$1")
 		}
 		if text != "" {
 			printed += " " + name + "=" + text

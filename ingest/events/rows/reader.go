@@ -104,11 +104,11 @@ func (r *Reader) Next() (*Row, error) {
 func (r *Reader) start() error {
 	r.in.skipAny("\r\n")
 	text := r.in.peek()
-	switch first := bytes.TrimSpace(text); {
-	case len(first) == 0:
+	if len(bytes.TrimSpace(text)) == 0 {
 		return errEmpty
-	case first[0] == '[' || first[0] == '{' || hasObjectLine(text):
-		r.objects.reset(first[0] == '[', r.time, r.value)
+	}
+	if opener := findJSON(text); opener != 0 {
+		r.objects.reset(opener == '[', r.time, r.value)
 		r.format = &r.objects
 		return nil
 	}
@@ -136,9 +136,13 @@ func (r *Reader) takeTimeAndValue(row *Row) error {
 	if text, err = r.value.take(&row.Labels); text == nil {
 		return err
 	}
+	mark := r.opts.Decimal
+	if isJSON && r.objects.valueIsNumber {
+		mark = DecimalPoint
+	}
 	// Spreadsheets that write a decimal comma do not separate cells with commas.
 	pointIsDecimal := isJSON || r.table.separator == ','
-	if row.Value, err = parseNumber(text, r.opts.Decimal, pointIsDecimal); err != nil {
+	if row.Value, err = parseNumber(text, mark, pointIsDecimal); err != nil {
 		return fmt.Errorf("the value %s %w", r.opts.Mention(text), err)
 	}
 	return nil

@@ -60,7 +60,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const (
 		table  = "timestamp,user,n\n2015-03-24T14:00:00Z,é,2\n2015-03-24T14:00:01Z,7,-3\n"
 		first  = `{"timestamp":"2015-03-24T14:00:00Z","user":"\u00e9","n":2}`
-		second = `{"timestamp":1427205601,"user":7,"n":"-3","none":null,"blank":""}`
+		second = `{"timestamp":1427205601,"user":7.0,"n":"-3","none":null,"blank":""}`
 	)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(table)
 	if err != nil {
@@ -88,6 +88,7 @@ func TestTablesWithoutATime(t *testing.T) {
 		wantRows(t, text, Options{}, "1@5 a=x b=y")
 	}
 	wantRows(t, "a;b\n1,5;x\n2,5;y\n", Options{}, "1@5 a=1,5 b=x", "1@5 a=2,5 b=y")
+	wantRows(t, "a,b\nx,\"f()\n{\n}\"\n", Options{}, "1@5 a=x b=f()\n{\n}")
 	wantRows(t, "a,b\ntimestamp,y\n", Options{}, "1@5 a=timestamp b=y")
 	wantRows(t, "a\nx\ny,z\n", Options{}, "1@5 a=x", "line 3: the header on line 1 has 1 cells")
 }
@@ -122,6 +123,7 @@ func TestBadObjectHurtsOnlyItself(t *testing.T) {
 	}
 	wantRows(t, "{\n \"a\": ,\n \"b\":\n {\"c\":1}\n}\n{\n \"a\":1\n}", Options{}, "line 1: invalid JSON", "1@5 a=1")
 	wantRows(t, "[7,\n{\"a\":NaN},\n{\"a\":1}]", Options{}, "line 1: an event must be", "line 2: invalid JSON", "1@5 a=1")
+	wantRows(t, "// note\n[\n {\n  \"a\": 1\n }\n]\nend", Options{}, "line 1: an event must be", "1@5 a=1", "line 7: an event must be")
 	wantRows(t, `{"a":1}`, Options{TimeField: "at"}, `line 1: the time field "at" is missing`)
 	wantRows(t, `{"n":null}`, Options{ValueField: "n"}, `line 1: the value field "n" is missing`)
 }

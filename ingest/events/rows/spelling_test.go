@@ -107,6 +107,7 @@ func TestNumbersAreNotGuessed(t *testing.T) {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
+	wantRows(t, `{"n":1.234} {"n":"1.234"}`, Options{ValueField: "n", Decimal: DecimalComma}, "1.234@5", "1234@5")
 }
 
 func FuzzSpellings(f *testing.F) {
