@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -91,12 +92,12 @@ func (a *API) labelsOfLargestMetrics(ctx context.Context, stats tsdb.Cardinality
 	defer q.Close()
 	counts := []labelCount{}
 	for _, metric := range stats.SeriesByMetric[:min(maxMetricsExplained, len(stats.SeriesByMetric))] {
-		named := labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, metric.Name)
+		named := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, metric.Name)
 		names, _, err := q.LabelNames(ctx, nil, named)
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == labels.MetricName }) {
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == model.MetricNameLabel }) {
 			values, _, err := q.LabelValues(ctx, name, nil, named)
 			if err != nil {
 				return nil, err

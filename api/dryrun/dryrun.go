@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/common/model"
 	"github.com/zeebo/xxh3"
 
 	"github.com/rollcall-tsdb/rollcall/api/pbjson"
@@ -161,7 +161,7 @@ func (r *ruleTrial) add(set []byte) {
 func (r *ruleTrial) report() RuleReport {
 	r.SeriesAfter, r.Labels = r.after.Len(), []LabelReport{}
 	for name, l := range r.labels {
-		if name != labels.MetricName {
+		if name != model.MetricNameLabel {
 			r.Labels = append(r.Labels, LabelReport{name, l.fate, l.values.Len()})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
@@ -38,7 +39,7 @@ type Selector []*labels.Matcher
 
 // String puts the metric's name in front, for people. Not every name parses there.
 func (s Selector) String() string {
-	i := slices.IndexFunc(s, func(m *labels.Matcher) bool { return m.Name == labels.MetricName && m.Type == labels.MatchEqual })
+	i := slices.IndexFunc(s, func(m *labels.Matcher) bool { return m.Name == model.MetricNameLabel && m.Type == labels.MatchEqual })
 	switch {
 	case i < 0:
 		return s.braced()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/api/pbjson"
@@ -18,7 +19,7 @@ import (
 )
 
 // anySeries completes a rule that is only there to be validated.
-var anySeries = []*labels.Matcher{labels.MustNewMatcher(labels.MatchNotEqual, labels.MetricName, "")}
+var anySeries = []*labels.Matcher{labels.MustNewMatcher(labels.MatchNotEqual, model.MetricNameLabel, "")}
 
 // A RowFunc takes a row in the form that [ingest.Writer.AddRow] does.
 type RowFunc func(ingest.Labels, *downsample.Fold, tsdb.Row)

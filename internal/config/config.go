@@ -135,7 +135,7 @@ func (r *Replicas) read(node *yaml.Node) error {
 		return err
 	case r.Label == "":
 		return errorAt(node, "replicas needs label, the one that tells the replicas apart")
-	case r.Label == labels.MetricName:
+	case r.Label == model.MetricNameLabel:
 		return errorAt(node, "the metric name cannot tell replicas apart")
 	case slices.Contains(r.Target, r.Label):
 		return errorAt(node, "target has %q, which would make each replica a target of its own", r.Label)

@@ -41,8 +41,8 @@ func keySetting(t *testing.T, secret string) string {
 
 func TestAReloadedRuleAppliesToKnownSeries(t *testing.T) {
 	s := start(t, "")
-	visit := func(minute time.Duration) {
-		s.write(series(samples(longAgo.Add(minute*time.Minute), 1), "__name__", "visits", "user", "ann"))
+	visit := func(minute int) {
+		s.write(series(samples(longAgo.Add(time.Duration(minute)*time.Minute), 1), "__name__", "visits", "user", "ann"))
 	}
 	visit(1)
 	s.mustReload("rollups: [{match: visits, kind: event, unique: [user]}]")
@@ -76,14 +76,13 @@ func TestAReloadAppliesLimits(t *testing.T) {
 	order := func(id int) response {
 		return s.send(http.MethodPost, "/api/v1/events?metric=orders", []byte(`{"order":"`+strconv.Itoa(id)+`"}`))
 	}
-	id := 0
-	for ; id < 10 && order(id).status/100 == 2; id++ {
+	for id := range 3 {
+		order(id)
 	}
-	order(id).expect(http.StatusServiceUnavailable)
+	order(3).expect(http.StatusServiceUnavailable, "limits.remembered_ids")
 	s.mustReload(rule + "limits: {remembered_ids: 100}")
-	if r := order(id); r.status/100 != 2 {
-		t.Errorf("with room again: %d %s", r.status, r.body)
-	}
+	order(3)
+	s.expectTable(`count_over_time(orders[1h])`, at(time.Now().Truncate(time.Second).Add(time.Second)), table{"{}": "4"})
 }
 
 func TestAReloadCannotChangeTheSketchKey(t *testing.T) {
