@@ -86,6 +86,9 @@ func (c *Cut) extent() Run { return Run{c.Runs[0].Lo, c.Runs[len(c.Runs)-1].Hi} 
 func (r *Rows) AppendCut(src *Rows, c *Cut, need Columns) {
 	switch {
 	case c.Rows == 0:
+	case c.copied && src.bare && (r.bare || r.Len() == 0):
+		all := c.extent()
+		r.SetSamples(append(r.LastT, c.times.LastT...), append(r.Values[Last], src.Values[Last][all.Lo:all.Hi]...))
 	case c.copied:
 		all := c.extent()
 		part := Rows{FirstT: c.times.FirstT, LastT: c.times.LastT, bare: src.bare}

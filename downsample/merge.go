@@ -47,14 +47,32 @@ func (r *Rows) AppendMergedValues(src *Rows, runs []Run, need Columns) {
 			addUp(dst, column, runs)
 			addFalls(dst, nil, r.falls, runs)
 		case Dropped:
-			addUp(dst, column, runs)
-			addFalls(dst, src.Column(Last), r.falls, runs)
+			r.mergeDropped(dst, src, runs)
 		case Changes:
 			addUp(dst, column, runs)
 			addChanges(dst, src, runs)
 		case SumError, NumColumns:
 		}
 	}
+}
+
+// Dropped returns that column of the rows that merging would give, or nil if it
+// is all 0, as it nearly always is. It uses r for space.
+func (r *Rows) Dropped(src *Rows, runs []Run) []float64 {
+	all := Run{runs[0].Lo, runs[len(runs)-1].Hi}
+	r.falls = appendFalls(r.falls[:0], src, all)
+	column := src.Column(Dropped)
+	if len(r.falls) == 0 && (column == nil || isZero(column[all.Lo:all.Hi])) {
+		return nil
+	}
+	r.Values[Dropped], _ = extend(r.Values[Dropped][:0], len(runs))
+	r.mergeDropped(r.Values[Dropped], src, runs)
+	return r.Values[Dropped]
+}
+
+func (r *Rows) mergeDropped(dst []float64, src *Rows, runs []Run) {
+	addUp(dst, src.Column(Dropped), runs)
+	addFalls(dst, src.Column(Last), r.falls, runs)
 }
 
 func pickFirst[T int64 | float64](dst, column []T, runs []Run) {

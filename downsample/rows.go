@@ -76,6 +76,11 @@ func Samples(times []int64, values []float64) Rows {
 	return r
 }
 
+// SetSamples is Samples for rows that hold nothing else.
+func (r *Rows) SetSamples(times []int64, values []float64) {
+	r.LastT, r.Values[Last], r.bare = times, values, true
+}
+
 // Len returns the number of rows.
 func (r *Rows) Len() int { return len(r.LastT) }
 
@@ -109,12 +114,6 @@ func (r *Rows) Column(c Column) []float64 {
 
 // Append appends the rows src[run] as they are.
 func (r *Rows) Append(src *Rows, run Run, need Columns) {
-	if src.bare && (r.bare || r.Len() == 0) {
-		r.bare = true
-		r.LastT = append(r.LastT, src.LastT[run.Lo:run.Hi]...)
-		r.Values[Last] = append(r.Values[Last], src.Values[Last][run.Lo:run.Hi]...)
-		return
-	}
 	r.Expand(need)
 	r.FirstT = append(r.FirstT, src.Starts()[run.Lo:run.Hi]...)
 	r.LastT = append(r.LastT, src.LastT[run.Lo:run.Hi]...)

@@ -61,12 +61,7 @@ func (p *planner) accumulate(op parser.ItemType, a *accumulator, series points, 
 	cells := a.cover(series.from, series.to(), g.n)[:len(series.values)]
 	switch op {
 	case parser.SUM, parser.AVG:
-		for i, v := range series.values {
-			if c := &cells[i]; !isAbsent(v) {
-				sum, lost := downsample.AddExactly(c.value, v)
-				c.count, c.value, c.rest = c.count+1, sum, c.rest+lost
-			}
-		}
+		addToSums(cells, series.values)
 	default:
 		for i, v := range series.values {
 			if !isAbsent(v) {
@@ -78,6 +73,16 @@ func (p *planner) accumulate(op parser.ItemType, a *accumulator, series points, 
 		return nil
 	}
 	return p.reserve((len(a.cells) - before) * cellSize)
+}
+
+func addToSums(cells []cell, values []float64) {
+	cells = cells[:len(values)]
+	for i, v := range values {
+		if c := &cells[i]; !isAbsent(v) {
+			sum, lost := downsample.AddExactly(c.value, v)
+			c.count, c.value, c.rest = c.count+1, sum, c.rest+lost
+		}
+	}
 }
 
 func (c *cell) merge(op parser.ItemType, o cell) {

@@ -87,28 +87,33 @@ func (s *stretch) counterFactor(first, change float64) float64 {
 	return s.factor
 }
 
+// finish takes each window's first and last value straight from its rows, which is all that merging them would do.
 func (e extrapolation) finish(s *scanner, out []float64) {
-	merged := s.merge()
-	stretches := e.stretches(&s.layout)[:len(out)]
-	firsts, lasts := merged.Values[downsample.First][:len(out)], merged.Values[downsample.Last][:len(out)]
-	dropped := merged.Values[downsample.Dropped]
-	for k := range out {
-		stretch := &stretches[k]
-		change, factor := lasts[k]-firsts[k], stretch.factor
-		if factor == 0 {
-			out[k] = absent
-			continue
-		}
-		if e.counter {
-			if dropped[k] != 0 {
-				change += dropped[k]
-			}
-			if firsts[k] <= change*stretch.nearZero {
-				factor = stretch.counterFactor(firsts[k], change)
-			}
-		}
-		out[k] = change * factor
+	runs, stretches := s.layout.runs[:len(out)], e.stretches(&s.layout)[:len(out)]
+	firsts, lasts := s.rows.Column(downsample.First), s.rows.Column(downsample.Last)
+	var dropped []float64
+	if e.counter {
+		dropped = s.merged.Dropped(s.rows, runs)
 	}
+	counter := e.counter
+	for k, run := range runs {
+		stretch, first := &stretches[k], firsts[run.Lo]
+		change := lasts[run.Hi-1] - first
+		if k < len(dropped) && dropped[k] != 0 {
+			change += dropped[k]
+		}
+		if out[k] = change * stretch.factor; stretch.factor == 0 || counter && first <= change*stretch.nearZero && change > 0 {
+			out[k] = stretch.exceptional(first, change)
+		}
+	}
+}
+
+//go:noinline
+func (s *stretch) exceptional(first, change float64) float64 {
+	if s.factor == 0 {
+		return absent
+	}
+	return change * s.counterFactor(first, change)
 }
 
 // An instant is irate or idelta: the change between a window's last two samples.

@@ -150,7 +150,7 @@ func (db *DB) makeRoom() error {
 	}
 	stats := db.active.head.Stats()
 	limit := min(max(db.opts.HeadBytes, headBytesPerSeries*stats.Series), maxHeadBytes)
-	full := stats.Bytes > limit || db.active.log.Size() > logBytesPerHeadByte*int64(limit)
+	full := stats.Weight > limit || db.active.log.Size() > logBytesPerHeadByte*int64(limit)
 	if !full && db.active.log.Err() == nil {
 		return nil
 	}

@@ -40,7 +40,7 @@ func randomFloat(r *rand.Rand) float64 {
 	case 1:
 		v = edgeFloats[r.IntN(len(edgeFloats))]
 	default:
-		v = float64(r.Uint64()>>r.IntN(64)) / math.Pow10(r.IntN(10))
+		v = float64(r.Uint64()>>r.IntN(64)) / math.Pow10(r.IntN(26))
 	}
 	if r.IntN(4) == 0 {
 		v = math.Nextafter(v, math.Inf(r.IntN(2)-1))

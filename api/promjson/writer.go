@@ -4,8 +4,8 @@
 // A Writer appends to one pooled buffer and passes it on whenever it fills, so
 // an answer of any size takes constant memory, and one that never fills it is
 // passed on whole by Close. Almost all of a large answer is points: their times
-// are formatted once and copied for later series, and the usual values avoid the
-// general search for the shortest digits.
+// are formatted once and copied for later series, the usual values avoid the
+// general search for the shortest digits, and all cores share the work.
 package promjson
 
 import (

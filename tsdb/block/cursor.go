@@ -14,6 +14,7 @@ type Scratch struct {
 	record  samplesRecord
 	samples raw.Samples
 	values  []float64
+	bare    downsample.Rows
 	events  downsample.Rollup
 	cutter  downsample.Cutter
 }
@@ -137,18 +138,16 @@ func (c *Cursor) AppendFine(dst *downsample.Rows, id uint32, plan *downsample.Pl
 		if err := c.record.parse(record); err != nil {
 			return err
 		}
-		var src downsample.Rows
-		var cut *downsample.Cut
+		cut := &day.cut
 		var err error
 		if c.record.flags&hasStale != 0 && !plan.KeepStale {
-			src, err = c.withoutStale()
-			cut = c.cutter.Cut(&src, spans, plan.SplitLast)
+			err = c.withoutStale()
+			cut = c.cutter.Cut(&c.bare, spans, plan.SplitLast)
 		} else {
-			src, err = c.cutValues(day, spans, plan.SplitLast)
-			cut = &day.cut
+			err = c.cutValues(day, spans, plan.SplitLast)
 		}
 		if err == nil {
-			dst.AppendCut(&src, cut, plan.Need)
+			dst.AppendCut(&c.bare, cut, plan.Need)
 			samples += cut.Rows
 		}
 		return err
@@ -156,34 +155,37 @@ func (c *Cursor) AppendFine(dst *downsample.Rows, id uint32, plan *downsample.Pl
 	return samples, err
 }
 
-func (c *Cursor) withoutStale() (downsample.Rows, error) {
+// withoutStale sets c.bare to the samples of c.record that are no stale markers.
+func (c *Cursor) withoutStale() error {
+	c.bare.SetSamples(nil, nil)
 	if err := c.loadTimes(); err != nil {
-		return downsample.Rows{}, err
+		return err
 	}
 	c.values = codec.Resize(c.values, c.samples.Len())
 	err := c.decoder.Floats(c.values, c.record.values)
-	return downsample.Samples(downsample.DropStale(c.samples.T, c.values)), err
+	c.bare.SetSamples(downsample.DropStale(c.samples.T, c.values))
+	return err
 }
 
-// cutValues brings day.cut up to date, and decodes only the values that it takes.
-func (c *Cursor) cutValues(day *dayCursor, spans []downsample.Span, splitLast bool) (downsample.Rows, error) {
+// cutValues brings day.cut up to date, and sets c.bare to the values that it takes.
+func (c *Cursor) cutValues(day *dayCursor, spans []downsample.Span, splitLast bool) error {
 	if day.timesID != c.record.timesID || !downsample.SameSpans(day.spans, spans) {
 		if err := c.loadTimes(); err != nil {
-			return downsample.Rows{}, err
+			return err
 		}
-		times := downsample.Samples(c.samples.T, nil)
-		day.cut.Set(&times, spans, splitLast)
+		c.bare.SetSamples(c.samples.T, nil)
+		day.cut.Set(&c.bare, spans, splitLast)
 		day.timesID, day.length, day.spans = c.record.timesID, c.samples.Len(), spans
 	}
 	c.values = codec.Resize(c.values, day.length)
+	c.bare.SetSamples(nil, c.values)
 	runs := day.cut.Runs
-	err := c.decoder.SomeFloats(c.values, c.record.values, func(lo, hi int) bool {
+	return c.decoder.SomeFloats(c.values, c.record.values, func(lo, hi int) bool {
 		for len(runs) > 0 && int(runs[0].Hi) <= lo {
 			runs = runs[1:]
 		}
 		return len(runs) > 0 && int(runs[0].Lo) < hi
 	})
-	return downsample.Samples(nil, c.values), err
 }
 
 // A Want is what to decode of some rows, besides their times and counts.

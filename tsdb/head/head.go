@@ -49,11 +49,12 @@ const seriesPerPage = 1024
 type Head struct {
 	Catalog *Catalog
 
-	mu     sync.RWMutex
-	pages  []*[seriesPerPage]series
-	cells  cells
-	span   downsample.Span
-	active int
+	mu          sync.RWMutex
+	pages       []*[seriesPerPage]series
+	cells       cells
+	span        downsample.Span
+	active      int
+	attachments int
 }
 
 // New returns an empty head for the series of a catalog.
@@ -64,13 +65,15 @@ type Stats struct {
 	Span   downsample.Span
 	Series int // those that have samples
 	Bytes  int // of samples
+	// Weight is Bytes, plus what decoding notes and histograms adds to the memory of sealing.
+	Weight int
 }
 
 // Stats describes the head.
 func (h *Head) Stats() Stats {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return Stats{h.span, h.active, int(h.cells.next)}
+	return Stats{h.span, h.active, int(h.cells.next), int(h.cells.next) + 32*h.attachments}
 }
 
 // find returns a series that has samples, or nil.
@@ -183,6 +186,7 @@ func (a *Appender) Histogram(marshalled []byte) {
 }
 
 func (a *Appender) attach(tag uint64, data []byte) {
+	a.head.attachments++
 	a.token(uint64(len(data))<<tagWidth | tag)
 	a.series.tail = a.head.cells.write(a.series.tail, data)
 }

@@ -3,7 +3,6 @@ package head
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -70,9 +69,7 @@ func decode(s *raw.Samples, tokens []byte) error {
 			age []int64
 		}
 	)
-	// Each token gives at most one sample, and repeats make their own room.
-	times, values := codec.Resize(s.T, len(tokens)), codec.Resize(s.V, len(tokens))
-	n := 0
+	times, values := s.T[:0], s.V[:0]
 	for at := 0; at < len(tokens)-1; {
 		b0, b1 := uint64(tokens[at]), uint64(tokens[at+1])
 		token := b0&0x7f | b1<<7&-(b0>>7)
@@ -86,19 +83,15 @@ func decode(s *raw.Samples, tokens []byte) error {
 		if token&1 == 0 {
 			digits += codec.Unzigzag(token >> 1)
 			t, v = t+interval, codec.FromDecimal(digits, places)
-			times[n], values[n] = t, v
-			n++
+			times, values = append(times, t), append(values, v)
 			continue
 		}
 
 		switch argument := token >> tagWidth; token & (1<<tagWidth - 1) {
 		case tagRepeat:
-			if room := n + int(argument) + len(tokens) - at; room > len(times) {
-				times, values = slices.Grow(times[:n], room-n)[:room], slices.Grow(values[:n], room-n)[:room]
-			}
-			for end := n + int(argument); n < end; n++ {
+			for range argument {
 				t += interval
-				times[n], values[n] = t, v
+				times, values = append(times, t), append(values, v)
 			}
 		case tagInterval:
 			interval += codec.Unzigzag(argument)
@@ -108,23 +101,23 @@ func decode(s *raw.Samples, tokens []byte) error {
 			places, digits = uint8(argument), 0
 		case tagBits:
 			t, v = t+interval, math.Float64frombits(binary.LittleEndian.Uint64(tokens[at:]))
-			times[n], values[n] = t, v
-			n, at, s.MayBeStale = n+1, at+8, true
+			times, values = append(times, t), append(values, v)
+			at, s.MayBeStale = at+8, true
 		case tagStart:
-			start.at, start.age = append(start.at, n), append(start.age, codec.Unzigzag(argument))
+			start.at, start.age = append(start.at, len(times)), append(start.age, codec.Unzigzag(argument))
 		case tagNote:
-			s.Notes = raw.Put(s.Notes, n, tokens[at:at+int(argument)])
+			s.Notes = raw.Put(s.Notes, len(times), tokens[at:at+int(argument)])
 			at += int(argument)
 		case tagHistogram:
 			h, err := raw.UnmarshalHistogram(tokens[at : at+int(argument)])
 			if err != nil {
 				return err
 			}
-			s.H = raw.Put(s.H, n, h)
+			s.H = raw.Put(s.H, len(times), h)
 			at += int(argument)
 		}
 	}
-	s.T, s.V = times[:n], values[:n]
+	s.T, s.V = times, values
 	for i, at := range start.at {
 		s.Start = raw.Put(s.Start, at, s.T[at]-start.age[i])
 	}

@@ -41,7 +41,7 @@ type Reader struct {
 
 	inOrder       []member
 	samples, live raw.Samples
-	rows          downsample.Rows
+	rows, bare    downsample.Rows
 	sorter        downsample.Sorter
 	cutter        downsample.Cutter
 	split         split
@@ -181,7 +181,9 @@ func (r *Reader) Rows(series int, plan *downsample.Plan) (*downsample.Rows, erro
 			return nil, err
 		}
 	}
-	r.sorter.Sort(&r.rows, plan.Need)
+	if fold != nil || !overlap.Empty() || len(plan.Rolled) > 0 {
+		r.sorter.Sort(&r.rows, plan.Need)
+	}
 	return &r.rows, nil
 }
 
@@ -192,9 +194,9 @@ func (r *Reader) appendRaw(s *raw.Samples, cutter *downsample.Cutter, plan *down
 		r.live.T, r.live.V = downsample.DropStale(append(r.live.T[:0], times...), append(r.live.V[:0], values...))
 		times, values = r.live.T, r.live.V
 	}
-	src := downsample.Samples(times, values)
-	cut := cutter.Cut(&src, plan.Pieces, plan.SplitLast)
-	r.rows.AppendCut(&src, cut, plan.Need)
+	r.bare.SetSamples(times, values)
+	cut := cutter.Cut(&r.bare, plan.Pieces, plan.SplitLast)
+	r.rows.AppendCut(&r.bare, cut, plan.Need)
 	return cut.Rows
 }
 
@@ -215,7 +217,9 @@ func (r *Reader) appendPlain(m *member, plan *downsample.Plan) error {
 	if err != nil {
 		return err
 	}
-	r.RawSamples += int64(samples)
+	if r.RawSamples += int64(samples); len(plan.Rolled) == 0 {
+		return nil
+	}
 	return r.eachRollup(m, plan, block.Want{Columns: plan.Need}, func(rollup *downsample.Rollup, cut *downsample.Cut) error {
 		r.rows.AppendCut(&rollup.Rows, cut, plan.Need)
 		return nil

@@ -28,7 +28,6 @@ type member struct {
 	stream head.Stream
 	id     uint32
 	part   int32
-	series int32
 }
 
 // A Selection is the series that some matchers found, in no particular order.
@@ -89,9 +88,11 @@ func (s *Snapshot) RolledThrough(set []byte, span downsample.Span) (int64, error
 
 // matches are what the matchers found in one index, which several parts may share.
 type matches struct {
-	ids []uint32
-	// numbers are the joined numbers of ids plus one, or 0 until they are needed.
+	index *index.Reader
+	ids   []uint32
+	// numbers are those of ids' series in the selection.
 	numbers []int32
+	parts   int32
 }
 
 func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (*Selection, error) {
@@ -100,93 +101,79 @@ func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (
 		return nil, err
 	}
 	matchers = s.heeded(matchers)
-	found := make(map[indexKey]*matches, 2)
-	total, most := 0, 0
+	byKey := make(map[indexKey]*matches, 2)
+	var all []*matches
 	for _, p := range parts {
-		if found[p.key] == nil {
+		if byKey[p.key] == nil {
 			ids, err := p.index.Select(matchers)
 			if err != nil {
 				return nil, err
 			}
-			found[p.key] = &matches{ids, make([]int32, len(ids))}
+			if byKey[p.key] = (&matches{index: p.index, ids: ids}); len(ids) > 0 {
+				all = append(all, byKey[p.key])
+			}
 		}
-		total, most = total+len(found[p.key].ids), max(most, len(found[p.key].ids))
+		byKey[p.key].parts++
 	}
 
-	j := joiner{
-		sel:     &Selection{parts: parts, members: make([]member, 0, total), Series: make([]Series, 0, most)},
-		byLabel: sources > 1 && len(found) > 1,
-	}
-	if j.byLabel {
-		j.numbering.Reserve(most)
+	sel := &Selection{parts: parts}
+	if err := sel.join(all, sources > 1 && len(all) > 1); err != nil {
+		return nil, err
 	}
 	for i := range parts {
-		if err := j.add(int32(i), found[parts[i].key], span); err != nil {
-			return nil, err
-		}
+		found := byKey[parts[i].key]
+		parts[i].visit(found.ids, span, func(at int, life raw.Life, stream head.Stream) {
+			series := &sel.Series[found.numbers[at]]
+			series.RolledThrough, series.Traits = max(series.RolledThrough, life.RolledThrough), series.Traits|life.Traits
+			sel.members[series.hi] = member{life.Span, stream, found.ids[at], int32(i)}
+			series.hi++
+		})
 	}
-	j.sel.gather()
-	return j.sel, nil
+	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.lo == s.hi })
+	return sel, nil
 }
 
-// A joiner builds a selection part by part.
-type joiner struct {
-	sel *Selection
-	// byLabel is set if one series may be in indexes that number it differently.
-	byLabel   bool
-	numbering index.Numbering
-	printer   index.Fingerprinter
-	kinds     raw.Kinds
-}
-
-func (j *joiner) add(partNumber int32, found *matches, span downsample.Span) error {
-	sel, p := j.sel, &j.sel.parts[partNumber]
-	if len(found.ids) == 0 {
+// join numbers the series that were found, and leaves each room for a member from every
+// part that names it. Unless byLabels is set, no series is in two of the indexes.
+func (sel *Selection) join(all []*matches, byLabels bool) (err error) {
+	if len(all) == 0 {
 		return nil
 	}
-	j.printer.Reset(p.index, nil)
-	var err error
-	p.visit(found.ids, span, func(i int, life raw.Life, stream head.Stream) {
-		id := found.ids[i]
-		if found.numbers[i] == 0 {
+	most := len(slices.MaxFunc(all, func(a, b *matches) int { return len(a.ids) - len(b.ids) }).ids)
+	sel.Series = make([]Series, 0, most)
+	var (
+		numbering index.Numbering
+		printer   index.Fingerprinter
+		kinds     raw.Kinds
+	)
+	if byLabels {
+		numbering.Reserve(most)
+	}
+	for _, found := range all {
+		printer.Reset(found.index, nil)
+		found.numbers = make([]int32, len(found.ids))
+		for i, id := range found.ids {
 			number := int32(len(sel.Series))
-			if j.byLabel {
-				number = j.numbering.Number(j.printer.Of(id))
+			if byLabels {
+				number = numbering.Number(printer.Of(id))
 			}
 			if int(number) == len(sel.Series) {
 				sel.Series = append(sel.Series, Series{RolledThrough: downsample.Never})
-				if kind := p.index.Kind(id); kind != "" && err == nil {
-					sel.Series[number].Kind, err = j.kinds.Parse(kind)
+				if sel.Series[number].Kind, err = kinds.Parse(found.index.Kind(id)); err != nil {
+					return err
 				}
 			}
-			found.numbers[i] = number + 1
+			found.numbers[i] = number
+			sel.Series[number].hi += found.parts
 		}
-		number := found.numbers[i] - 1
-		series := &sel.Series[number]
-		series.RolledThrough, series.Traits = max(series.RolledThrough, life.RolledThrough), series.Traits|life.Traits
-		series.hi++
-		sel.members = append(sel.members, member{life.Span, stream, id, partNumber, number})
-	})
-	return err
-}
-
-// gather brings each series' members together. Before it, hi counts them.
-func (sel *Selection) gather() {
-	var at int32
+	}
+	var room int32
 	for i := range sel.Series {
 		s := &sel.Series[i]
-		s.lo, s.hi, at = at, at, at+s.hi
+		s.lo, s.hi, room = room, room, room+s.hi
 	}
-	gathered := sel.members
-	if len(sel.members) > len(sel.Series) {
-		gathered = make([]member, len(sel.members))
-	}
-	for _, m := range sel.members {
-		s := &sel.Series[m.series]
-		gathered[s.hi] = m
-		s.hi++
-	}
-	sel.members = gathered
+	sel.members = make([]member, room)
+	return nil
 }
 
 // alive keeps those of ids that may have samples within a span.
