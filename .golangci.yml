@@ -80,11 +80,12 @@ linters:
           list-mode: lax
           allow:
             - github.com/rollcall-tsdb/rollcall/api
+            - github.com/rollcall-tsdb/rollcall/downsample
             - github.com/rollcall-tsdb/rollcall/ingest
             - github.com/rollcall-tsdb/rollcall/promql
             - github.com/rollcall-tsdb/rollcall/tsdb
           deny:
-            - { pkg: github.com/rollcall-tsdb/rollcall, desc: "api imports only ingest, promql and tsdb" }
+            - { pkg: github.com/rollcall-tsdb/rollcall, desc: "api imports only ingest, promql, tsdb and downsample" }
         leaves:
           files: ["${config-path}/internal/config/**", "${config-path}/internal/testkit/**", "!$test"]
           list-mode: lax
@@ -118,10 +119,6 @@ linters:
   exclusions:
     # Errors of Close and of printing to a terminal need no handling.
     presets: [std-error-handling]
-    rules:
-      # chunkenc.Iterator dictates a Seek that is not io.Seeker's.
-      - linters: [govet]
-        text: "stdmethods: method Seek"
 
 formatters:
   enable: [gofmt, goimports]

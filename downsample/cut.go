@@ -31,8 +31,14 @@ func (c *Cut) Set(src *Rows, spans []Span, splitLast bool) {
 		c.times.LastT = append(c.times.LastT, times[c.Runs[0].Lo:c.Runs[0].Hi]...)
 		return
 	}
-	hi := 0
-	for _, s := range spans {
+	for hi := 0; len(spans) > 0 && hi < len(times); spans = spans[1:] {
+		if len(spans) > 8 && spans[8].Hi < times[hi] {
+			// Sparse rows must not cost as much as the spans between them.
+			if spans = (Span{times[hi] - 1, Forever}).Within(spans); len(spans) == 0 {
+				break
+			}
+		}
+		s := spans[0]
 		lo := Seek(times, hi, s.Lo)
 		hi = Seek(times, lo, s.Hi)
 		c.Rows += hi - lo

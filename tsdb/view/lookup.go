@@ -167,6 +167,7 @@ func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, er
 	if err != nil {
 		return Cardinality{}, err
 	}
+	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.Fold != nil && s.Fold.Idle })
 	series := map[labels.Label]uint64{}
 	var all downsample.Span
 	for i := range sel.Series {

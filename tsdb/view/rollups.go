@@ -19,13 +19,13 @@ func (s *Snapshot) Rollups(ctx context.Context, span downsample.Span, width int6
 	if err != nil {
 		return err
 	}
-	reader := sel.NewReader()
+	reader, plan := sel.NewReader(), planRows(span.Widen(max(width, 1)).Intersect(s.Span().Widen(downsample.Day)), width)
 	for _, series := range sel.sorted() {
 		fold := sel.Series[series.number].Fold
 		if fold == nil && width == 0 || fold != nil && fold.Idle {
 			continue
 		}
-		rows, err := reader.rollupRows(series.number, span, width)
+		rows, err := reader.rollupRows(series.number, span, width, plan)
 		if err == nil && len(rows) > 0 {
 			err = do(series.labels, fold, rows)
 		}
@@ -51,7 +51,7 @@ func (sel *Selection) sorted() []namedSeries {
 	return all
 }
 
-func (r *Reader) rollupRows(series int, span downsample.Span, width int64) ([]raw.Row, error) {
+func (r *Reader) rollupRows(series int, span downsample.Span, width int64, plan *downsample.Plan) ([]raw.Row, error) {
 	fold := r.sel.Series[series].Fold
 	var found, merged downsample.Rollup
 	found.ResetFor(fold)
@@ -61,7 +61,7 @@ func (r *Reader) rollupRows(series int, span downsample.Span, width int64) ([]ra
 		width = fold.Granularity
 		err = r.AppendEvents(&found, series, span.Widen(width))
 	} else {
-		err = r.appendRollups(&found, series, span.Widen(width).Intersect(r.sel.Span(series).Widen(width)), width)
+		err = r.appendRollups(&found, series, plan)
 	}
 	if err == nil {
 		err = new(downsample.Roller).Coarsen(&merged, &found, width, fold != nil)
@@ -77,12 +77,16 @@ func (r *Reader) rollupRows(series int, span downsample.Span, width int64) ([]ra
 	return rows, nil
 }
 
-func (r *Reader) appendRollups(dst *downsample.Rollup, series int, span downsample.Span, width int64) error {
+// planRows plans a window for each row of a span.
+func planRows(span downsample.Span, width int64) *downsample.Plan {
 	var windows []downsample.Span
-	for lo := span.Lo; lo < span.Hi; lo += width {
+	for lo := span.Lo; lo < span.Hi && width > 0; lo += width {
 		windows = append(windows, downsample.Span{Lo: lo, Hi: lo + width})
 	}
-	plan := downsample.NewPlan(windows, downsample.Demand{Need: downsample.AllColumns}, downsample.Never)
+	return downsample.NewPlan(windows, downsample.Demand{Need: downsample.AllColumns}, downsample.Never)
+}
+
+func (r *Reader) appendRollups(dst *downsample.Rollup, series int, plan *downsample.Plan) error {
 	fold, members := r.sel.Series[series].Fold, r.sel.membersOf(series)
 	if fold == nil {
 		rows, err := r.Rows(series, plan)
