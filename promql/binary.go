@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/schema"
@@ -160,7 +161,7 @@ func (p *planner) match(e *parser.BinaryExpr, left, right *table, apply func(a, 
 func signatureOf(m *parser.VectorMatching) func(labels.Labels) []byte {
 	names := slices.Clone(m.MatchingLabels)
 	if !m.On {
-		names = append(names, labels.MetricName, "__type__", "__unit__")
+		names = append(names, model.MetricNameLabel, model.MetricTypeLabel, model.MetricUnitLabel)
 	}
 	slices.Sort(names)
 	var key []byte

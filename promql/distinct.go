@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/common/model"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -93,7 +93,7 @@ func (c *uniqueCounter) add(series int) error {
 	case fold != nil && slices.Contains(fold.Unique, c.label):
 		return c.addSketches(series, slices.Index(fold.Unique, c.label))
 	case fold != nil && (fold.Folds(c.label) || c.label == downsample.ValueLabel):
-		return view.FoldedError("count", c.label, c.selection.Value(series, labels.MetricName), fold)
+		return view.FoldedError("count", c.label, c.selection.Value(series, model.MetricNameLabel), fold)
 	case c.label == downsample.ValueLabel:
 		// Each sample is noted once, from the first window that holds it to the last.
 		var newest int64 = downsample.Never

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -29,7 +29,7 @@ func (s *scan) noteFolds() error {
 			continue
 		}
 		last = series.Fold
-		read := foldedRead{strings.Clone(s.selection.Value(i, labels.MetricName)), s.name, series.Fold}
+		read := foldedRead{strings.Clone(s.selection.Value(i, model.MetricNameLabel)), s.name, series.Fold}
 		if slices.Contains(s.folds, read) {
 			continue
 		}
@@ -41,9 +41,9 @@ func (s *scan) noteFolds() error {
 		if s.hasOneName() {
 			return err
 		}
-		s.planner.annotations.Add(err)
+		s.annotations.Add(err)
 	}
-	s.planner.folded = append(s.planner.folded, s.folds...)
+	s.folded = append(s.folded, s.folds...)
 	return nil
 }
 
@@ -65,7 +65,7 @@ func (p *planner) refuseEvents(function string, w window) error {
 		return err
 	}
 	return fmt.Errorf("%s cannot be used on %s, whose rule (%s) keeps only counts, sums, extremes and sketches: "+
-		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, labels.MetricName), events.Series[0].Fold)
+		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, model.MetricNameLabel), events.Series[0].Fold)
 }
 
 // refuseFolded fails if a rule has folded any of the labels that the scan's own series are to be grouped by.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -140,7 +141,7 @@ func (s *scan) givesHistograms() bool {
 // hasOneName reports whether all series have the same name, so that dropping it leaves them distinct.
 func (s *scan) hasOneName() bool {
 	return slices.ContainsFunc(s.selector.LabelMatchers, func(m *labels.Matcher) bool {
-		return m.Name == labels.MetricName && m.Type == labels.MatchEqual
+		return m.Name == model.MetricNameLabel && m.Type == labels.MatchEqual
 	})
 }
 
@@ -273,7 +274,7 @@ func (s *scanner) checkCounterName(series int, result points) {
 	if !hasFloats || s.checkedName != "" && s.selector.Name != "" {
 		return
 	}
-	name := s.selection.Value(series, labels.MetricName)
+	name := s.selection.Value(series, model.MetricNameLabel)
 	if name == s.checkedName {
 		return
 	}
@@ -304,9 +305,9 @@ func (s *scan) report() {
 	s.stats.Series += int64(len(s.selection.Series))
 	for _, scanner := range s.scanners {
 		s.stats.add(0, scanner.reader.Stats)
-		s.planner.annotations.Merge(scanner.annotations)
+		s.annotations.Merge(scanner.annotations)
 		if scanner.hourly {
-			s.planner.annotations.Add(errHourly)
+			s.annotations.Add(errHourly)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package head
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -177,5 +178,5 @@ func extend(segments []Segment, view *index.View) ([]Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(segments[:len(segments):len(segments)], Segment{reader, uint32(first)}), nil
+	return append(slices.Clip(segments), Segment{reader, uint32(first)}), nil
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/common/model"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
@@ -108,7 +108,7 @@ func (v *View) Sort(ids []uint32) {
 	}
 }
 
-var leadingLabels = [...]string{labels.MetricName, "job", "instance"}
+var leadingLabels = [...]string{model.MetricNameLabel, "job", "instance"}
 
 // Build appends to dst an index of the given series, numbered in that order.
 func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {

@@ -16,6 +16,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -80,8 +81,7 @@ func (l *Ledger) Rollback() {
 		// They must not count against the limit while their sender tries again.
 		l.marks.sweptAt = 0
 	}
-	for i := len(l.prevValues) - 1; i >= 0; i-- {
-		previous := l.prevValues[i]
+	for _, previous := range slices.Backward(l.prevValues) {
 		*l.values.find(Key{previous.hi, previous.lo}) = previous
 	}
 	l.entries, l.newMarks, l.prevValues = l.entries[:0], l.newMarks[:0], l.prevValues[:0]

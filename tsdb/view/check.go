@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -24,7 +25,7 @@ func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error
 				return err
 			}
 			tested[i] = where.Label
-		case labels.MetricName:
+		case model.MetricNameLabel:
 			named = named || m.Type == labels.MatchEqual || m.Type == labels.MatchRegexp && len(m.SetMatches()) > 0
 		}
 	}
@@ -70,7 +71,7 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 			return err
 		}
 		if ids = p.alive(ids, span); len(ids) > 0 {
-			return FoldedError("filter", folded, p.index.Value(ids[0], labels.MetricName), fold)
+			return FoldedError("filter", folded, p.index.Value(ids[0], model.MetricNameLabel), fold)
 		}
 	}
 	return nil

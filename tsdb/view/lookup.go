@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/exemplar"
 	"github.com/prometheus/prometheus/model/labels"
 
@@ -180,7 +181,7 @@ func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, er
 		if pair.Name == index.KindLabel {
 			continue
 		}
-		if pair.Name == labels.MetricName {
+		if pair.Name == model.MetricNameLabel {
 			byMetric[strings.Clone(pair.Value)] = n
 		}
 		values[pair.Name]++
