@@ -56,9 +56,10 @@ func (w *Writer) hold(start, t int64, v float64) error {
 
 // decide adds the pending samples that count to the batch.
 func (w *Writer) decide(l *ledger.Ledger) error {
-	for t := range w.touched {
-		// A target that finds no room is merely learnt again after a restart.
-		_ = t.save(l, w.policy.maxInputs)
+	for _, key := range w.plainInputs {
+		if _, ok := l.Get(key); ok {
+			_ = l.Set(key, storedPlain, memory, w.policy.maxInputs) // it has room already
+		}
 	}
 	isRepeat, err := w.isRepeat(l)
 	for i := 0; i < len(w.pending) && err == nil; i++ {
@@ -72,6 +73,10 @@ func (w *Writer) decide(l *ledger.Ledger) error {
 		default:
 			err = w.decideEvent(l, p)
 		}
+	}
+	for t := range w.touched {
+		// A target that finds no room is merely learnt again after a restart.
+		_ = t.save(l, w.policy.maxInputs)
 	}
 	if errors.Is(err, ledger.ErrFull) {
 		return fmt.Errorf("%d event IDs and requests are remembered, which is the limit: raise limits.remembered_ids, or shorten dedup_window", w.policy.maxIDs)
@@ -114,6 +119,10 @@ func (w *Writer) addEvent(p *pending, v float64) error {
 	return w.batch.AddEvent(p.ref, p.t, v, w.hashes[p.hashes:][:len(p.rule.fold.Unique)])
 }
 
+// storedPlain takes the place of an input's reading once its rule has stopped applying.
+// Should the rule return, what it rose by meanwhile is in the plain series.
+var storedPlain = ledger.Value{math.MaxUint64}
+
 // decideCounter turns an input's rise since its last sample into an event.
 func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 	reading := ledger.Value{uint64(p.t), math.Float64bits(p.v)}
@@ -121,18 +130,18 @@ func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 	lastT, lastV := int64(last[0]), math.Float64frombits(last[1])
 	rise := p.v
 	switch start := p.counter.start; {
+	case known && last == storedPlain, !known && !p.isBornAtZero():
+		known, rise = false, 0
 	case known && p.t <= lastT:
 		return nil
-	case !known && !p.isBornAtZero():
-		rise = 0
-	case known && p.v >= lastV && (start <= lastT || start > p.t):
+	case known && p.v >= lastV && (start <= lastT || start >= p.t):
 		rise -= lastV
 	}
 
-	// Should an idle reading be lost in a crash, the one before it says the same.
-	if known && rise == 0 && p.v == lastV {
-		l.Touch(p.key, reading, memory)
-	} else if l.Set(p.key, reading, memory, w.policy.maxInputs) != nil {
+	if l.Set(p.key, reading, memory, w.policy.maxInputs) != nil {
+		if p.counter.witness != nil {
+			p.counter.witness.missed(p.t)
+		}
 		w.result.Samples--
 		w.RefuseInput(fmt.Errorf("%d counters are remembered, which is the limit, so a new input of %s is not counted: raise limits.counter_inputs",
 			w.policy.maxInputs, w.batch.Labels(p.ref)))
@@ -156,7 +165,7 @@ func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 // isBornAtZero reports whether an input's first sample is all rise, rather than a baseline.
 func (p *pending) isBornAtZero() bool {
 	c := &p.counter
-	return c.start != 0 && p.t-newborn <= c.start && c.start <= p.t || c.witness != nil && c.witness.watched(p.t)
+	return c.start != 0 && p.t-newborn <= c.start && c.start < p.t || c.witness != nil && c.witness.watched(p.t)
 }
 
 // AddRow merges a row of events from a store with the same sketch key, or counts it as refused.

@@ -18,7 +18,6 @@ const (
 	keyInput
 	keyIdle
 	keyReplicas
-	keyHandover
 	keyWitness
 )
 
@@ -77,7 +76,11 @@ func (w *Writer) findOrigin() origin {
 		}
 		key := w.key(keyReplicas, w.texts...)
 		o.pair = w.in.targets.find(key, func() target {
-			return recalled(&pair{keys: [2]ledger.Key{key, w.key(keyHandover, w.texts...)}})
+			p := new(pair)
+			for i := range p.keys {
+				p.keys[i] = w.key(keyReplicas, append(w.texts, []byte{byte(i)})...)
+			}
+			return recalled(p)
 		}).(*pair)
 	}
 

@@ -35,7 +35,9 @@ type policy struct {
 	replicas    Replicas
 	// counterRules spells the rules up to the last counter's, or is nil. While they
 	// stay the same, an input that has not been seen has not been sent.
-	counterRules      []byte
+	counterRules []byte
+	// followsCounters is set if an earlier policy may have left inputs in the ledger.
+	followsCounters   bool
 	maxIDs, maxInputs int
 	// The same bytes mean different series in two formats, or under two policies.
 	seeds [len(dialects)]uint64
@@ -68,4 +70,9 @@ func newPolicy(s Settings) *policy {
 func (p *policy) followsTargets() bool { return p.replicas.Label != "" || p.counterRules != nil }
 
 // Reload changes the settings, from each writer's next batch on.
-func (in *Ingester) Reload(s Settings) { in.policy.Store(newPolicy(s)) }
+func (in *Ingester) Reload(s Settings) {
+	p := newPolicy(s)
+	_, inputs := in.db.Remembered()
+	p.followsCounters = inputs > 0
+	in.policy.Store(p)
+}

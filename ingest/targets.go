@@ -27,53 +27,72 @@ const (
 
 // A pair is the replicas that scrape one target, of which one is followed.
 type pair struct {
-	mu   sync.Mutex
-	keys [2]ledger.Key
-	// Replicas are hashes of their names. The leader's samples count after
-	// handover, and those of the one before it up to then.
-	leader, previous uint64
-	newest, handover int64
+	mu sync.Mutex
+	// keys are for newest, and for the last few reigns.
+	keys   [4]ledger.Key
+	newest int64
+	reigns []reign
 }
+
+// A reign is the times, from one on, whose samples come from one replica. It ends a
+// failover before the next begins: replicas' readings that close may be out of order.
+type reign struct {
+	replica uint64 // a hash of its name
+	from    int64
+}
+
+// maxReigns bounds how far back a lagging sender's samples are still taken.
+const maxReigns = 16
 
 // accepts reports whether a replica's sample at t is the one to keep.
 func (p *pair) accepts(replica uint64, t int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case p.leader == 0:
-		p.leader, p.newest, p.handover = replica, t, downsample.Never
-	case replica != p.leader && t >= p.newest+failover:
-		p.previous, p.leader, p.handover = p.leader, replica, p.newest
+	switch n := len(p.reigns); {
+	case n == 0:
+		p.reigns = append(p.reigns, reign{replica, downsample.Never})
+	case replica != p.reigns[n-1].replica && t >= p.newest+failover:
+		p.reigns = append(p.reigns[max(0, n+1-maxReigns):], reign{replica, p.newest + failover})
 	}
-	if t <= p.handover {
-		return replica == p.previous
+	through := int64(downsample.Forever)
+	for _, r := range slices.Backward(p.reigns) {
+		if t >= r.from {
+			accepted := r.replica == replica && t <= through
+			if accepted {
+				p.newest = max(p.newest, t)
+			}
+			return accepted
+		}
+		through = r.from - failover
 	}
-	if replica == p.leader {
-		p.newest = max(p.newest, t)
-	}
-	return replica == p.leader
+	return false
 }
 
 func (p *pair) follows(replica uint64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.leader == replica || p.leader == 0
+	return len(p.reigns) == 0 || p.reigns[len(p.reigns)-1].replica == replica
 }
 
 func (p *pair) load(recall func(ledger.Key) (ledger.Value, bool)) {
-	replicas, _ := recall(p.keys[0])
-	if times, ok := recall(p.keys[1]); ok {
-		p.leader, p.previous, p.newest, p.handover = replicas[0], replicas[1], int64(times[0]), int64(times[1])
+	newest, _ := recall(p.keys[0])
+	p.newest = int64(newest[0])
+	for _, key := range slices.Backward(p.keys[1:]) {
+		if v, ok := recall(key); ok {
+			p.reigns = append(p.reigns, reign{v[0], int64(v[1])})
+		}
 	}
 }
 
 func (p *pair) save(l *ledger.Ledger, limit int) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := l.Set(p.keys[0], ledger.Value{p.leader, p.previous}, memory, limit); err != nil {
-		return err
+	err := l.Set(p.keys[0], ledger.Value{uint64(p.newest)}, memory, limit)
+	for age := 1; age < len(p.keys) && age <= len(p.reigns) && err == nil; age++ {
+		r := p.reigns[len(p.reigns)-age]
+		err = l.Set(p.keys[age], ledger.Value{r.replica, uint64(r.from)}, memory, limit)
 	}
-	return l.Set(p.keys[1], ledger.Value{uint64(p.newest), uint64(p.handover)}, memory, limit)
+	return err
 }
 
 // A witness knows when a job and instance has been sending, under the present rules.
@@ -82,6 +101,8 @@ type witness struct {
 	key ledger.Key
 	// unbroken are the latest stretches of samples, in order, from first to last.
 	unbroken []stretch
+	// Samples before watchedAfter prove nothing.
+	watchedAfter int64
 }
 
 type stretch struct{ first, last int64 }
@@ -92,6 +113,9 @@ const maxStretches = 16
 func (w *witness) saw(t int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if t < w.watchedAfter {
+		return
+	}
 	at := len(w.unbroken)
 	for at > 0 && w.unbroken[at-1].last+maxScrapeGap >= t {
 		at--
@@ -107,6 +131,16 @@ func (w *witness) saw(t int64) {
 		s.last = w.unbroken[at+1].last
 		w.unbroken = slices.Delete(w.unbroken, at+1, at+2)
 	}
+}
+
+// missed notes that a sample at t went unremembered, so that its series may be older than it will seem.
+func (w *witness) missed(t int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if n := len(w.unbroken); n > 0 {
+		t = max(t, w.unbroken[n-1].last)
+	}
+	w.unbroken, w.watchedAfter = append(w.unbroken[:0], stretch{t, t}), t
 }
 
 // watched reports whether the target was unbroken for long enough before t.

@@ -34,6 +34,7 @@ type Writer struct {
 	// These wait for the commit.
 	pending     []pending
 	hashes      []uint64
+	plainInputs []ledger.Key // new plain series, which may have been counters' inputs
 	once        [][]byte
 	touched     map[target]struct{}
 	lastTouched [2]target
@@ -106,6 +107,9 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 	if r != nil {
 		w.applyRule(r)
 		return
+	}
+	if w.policy.followsCounters {
+		w.plainInputs = append(w.plainInputs, w.labelsKey(keyInput, w.labels))
 	}
 	if w.current.ref = w.batch.Series(alias, w.labels); w.policy.followsTargets() && alias != (tsdb.Alias{}) {
 		w.rememberOrigin(alias, w.current.origin)
@@ -219,7 +223,7 @@ func (w *Writer) Commit() (Result, error) { return w.commit((*tsdb.Batch).Commit
 func (w *Writer) CommitUnsynced() (Result, error) { return w.commit((*tsdb.Batch).CommitUnsynced) }
 
 func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
-	if len(w.pending) > 0 || len(w.touched) > 0 || w.result.Standby > 0 {
+	if len(w.pending)+len(w.plainInputs)+len(w.touched)+w.result.Standby > 0 {
 		w.batch.Decide(w.decider)
 	}
 	err := commit(w.batch)
@@ -251,5 +255,5 @@ func (w *Writer) Reset() {
 	w.result, w.policy, w.lastTouched = Result{}, nil, [2]target{}
 	clear(w.touched)
 	clear(w.once)
-	w.pending, w.hashes, w.once = w.pending[:0], w.hashes[:0], w.once[:0]
+	w.pending, w.plainInputs, w.hashes, w.once = w.pending[:0], w.plainInputs[:0], w.hashes[:0], w.once[:0]
 }

@@ -32,11 +32,6 @@ func (p *planner) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if !e.Without {
-		if err := s.refuseFolded(e.Grouping); err != nil {
-			return nil, err
-		}
-	}
 	if accumulates[e.Op] && !s.givesHistograms() && s.staysDistinct() {
 		if t, err := p.aggregateScan(e, s); !declined(err) {
 			return t, err
@@ -52,7 +47,7 @@ func (p *planner) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 
 // staysDistinct reports whether no two series come out with the same labels.
 func (s *scan) staysDistinct() bool {
-	if s.keepsName || s.hasOneName() || s.engine.opts.experimental {
+	if s.keepsName || namesOneMetric(s.selector) || s.engine.opts.experimental {
 		return true
 	}
 	_, firsts := s.selection.Group(isNotName)

@@ -38,7 +38,7 @@ func (s *scan) noteFolds() error {
 			continue
 		}
 		err := fmt.Errorf("%s has no value of its own, since its rule (%s) keeps only its rises: use increase(%[1]s[5m]) or rate", read.metric, read.fold)
-		if s.hasOneName() {
+		if namesOneMetric(s.selector) {
 			return err
 		}
 		s.annotations.Add(err)
@@ -68,23 +68,12 @@ func (p *planner) refuseEvents(function string, w window) error {
 		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, model.MetricNameLabel), events.Series[0].Fold)
 }
 
-// refuseFolded fails if a rule has folded any of the labels that the scan's own series are to be grouped by.
-func (s *scan) refuseFolded(grouping []string) error {
-	for _, read := range s.folds {
-		// A selector that names no metric is not about the folded ones in particular.
-		if at := slices.IndexFunc(grouping, read.fold.Folds); at >= 0 && s.hasOneName() {
-			return view.FoldedError("group", grouping[at], read.metric, read.fold)
-		}
-	}
-	return nil
-}
-
-// refuseListed fails if any of the labels is one that a rule names as folded.
-// Further up a query, other labels may have come from elsewhere.
-func refuseListed(use string, names []string, reads []foldedRead) error {
+// refuseFolded fails if a rule has folded any of the labels. A rule with a keep list
+// folds all the others, but unless it is their only source, they may come from elsewhere.
+func refuseFolded(use string, names []string, reads []foldedRead, onlySource bool) error {
 	for _, read := range reads {
 		for _, name := range names {
-			if slices.Contains(read.fold.Unique, name) || slices.Contains(read.fold.Drop, name) {
+			if read.fold.Folds(name) && (onlySource || read.fold.Keep == nil || slices.Contains(read.fold.Unique, name)) {
 				return view.FoldedError(use, name, read.metric, read.fold)
 			}
 		}
@@ -92,8 +81,48 @@ func refuseListed(use string, names []string, reads []foldedRead) error {
 	return nil
 }
 
+// hasOneSource reports whether all of an expression's labels come from one selector that names its metric.
+func hasOneSource(expr parser.Expr) bool {
+	sources := 0
+	parser.Inspect(expr, func(node parser.Node, _ []parser.Node) error {
+		switch n := node.(type) {
+		case *parser.VectorSelector:
+			if sources++; !namesOneMetric(n) {
+				sources++
+			}
+		case *parser.Call:
+			if n.Func.Name == "label_replace" || n.Func.Name == "label_join" || n.Func.Name == "info" {
+				sources++
+			}
+		case *parser.AggregateExpr:
+			if n.Op == parser.COUNT_VALUES {
+				sources++
+			}
+		}
+		return nil
+	})
+	return sources == 1
+}
+
+// labelsRead returns the labels whose values a call uses.
+func labelsRead(e *parser.Call) (names []string) {
+	var args parser.Expressions
+	switch e.Func.Name {
+	case "label_replace":
+		args = e.Args[3:4]
+	case "label_join":
+		args = e.Args[3:]
+	}
+	for _, arg := range args {
+		if name, ok := arg.(*parser.StringLiteral); ok {
+			names = append(names, name.Val)
+		}
+	}
+	return names
+}
+
 // checkAggregation looks at the reads beneath an aggregation.
-func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead) error {
+func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead, oneSource bool) error {
 	for _, read := range reads {
 		keepsMeaning := e.Op == parser.SUM && read.function != "avg_over_time" && read.function != "min_over_time" &&
 			read.function != "max_over_time" && read.function != "present_over_time" ||
@@ -107,7 +136,7 @@ func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead) 
 	if e.Without {
 		return nil
 	}
-	return refuseListed("group", e.Grouping, reads)
+	return refuseFolded("group", e.Grouping, reads, oneSource)
 }
 
 // findTwins links the series that have the same labels: those from before and after

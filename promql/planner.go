@@ -86,11 +86,16 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 	case *parser.VectorSelector:
 		return p.scanTable(p.selectorScan(e, g))
 	case *parser.Call:
-		return p.call(e, g)
+		t, err := p.call(e, g)
+		if declined(err) {
+			err = cmp.Or(refuseFolded("relabel", labelsRead(e), p.folded[mark:], false), err)
+		}
+		return t, err
 	case *parser.AggregateExpr:
+		oneSource := hasOneSource(e.Expr)
 		t, err := p.aggregate(e, g)
 		if err == nil || declined(err) {
-			err = cmp.Or(p.checkAggregation(e, p.folded[mark:]), err)
+			err = cmp.Or(p.checkAggregation(e, p.folded[mark:], oneSource), err)
 		}
 		p.folded = p.folded[:mark]
 		return t, err
@@ -99,7 +104,7 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 			err = p.rewrite(&e.RHS, g)
 		}
 		if m := e.VectorMatching; err == nil && m != nil && m.On {
-			err = refuseListed("match", m.MatchingLabels, p.folded[mark:])
+			err = refuseFolded("match", m.MatchingLabels, p.folded[mark:], false)
 		}
 		if err == nil {
 			return p.binary(e)

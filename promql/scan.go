@@ -138,9 +138,8 @@ func (s *scan) givesHistograms() bool {
 	return s.traits&raw.HasHistograms != 0 && (s.function == nil || !s.function.ignoresType)
 }
 
-// hasOneName reports whether all series have the same name, so that dropping it leaves them distinct.
-func (s *scan) hasOneName() bool {
-	return slices.ContainsFunc(s.selector.LabelMatchers, func(m *labels.Matcher) bool {
+func namesOneMetric(selector *parser.VectorSelector) bool {
+	return slices.ContainsFunc(selector.LabelMatchers, func(m *labels.Matcher) bool {
 		return m.Name == model.MetricNameLabel && m.Type == labels.MatchEqual
 	})
 }

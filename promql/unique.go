@@ -109,7 +109,7 @@ func groupScans(scans []*scan, grouping []string) ([]uniqueGroup, error) {
 	numbers := map[string]int{}
 	var b labels.ScratchBuilder
 	for side, s := range scans {
-		if err := cmp.Or(s.refuseFolded(grouping), refuseListed("group", grouping, s.folds)); err != nil {
+		if err := refuseFolded("group", grouping, s.folds, namesOneMetric(s.selector)); err != nil {
 			return nil, err
 		}
 		groups, firsts := s.selection.Group(keep)

@@ -52,3 +52,10 @@ func (db *DB) Recall(key ledger.Key) (ledger.Value, bool) {
 	db.ledger.Begin(db.opts.Now())
 	return db.ledger.Get(key)
 }
+
+// Remembered returns the numbers of marks and values in the ledger.
+func (db *DB) Remembered() (marks, values int) {
+	db.writeMu.Lock()
+	defer db.writeMu.Unlock()
+	return db.ledger.Len()
+}

@@ -35,13 +35,8 @@ func newMetrics(db *DB) *metrics {
 	gauge("head_series", "Series with samples in the head.", ofActive(func(l *layer) int64 { return int64(l.head.Stats().Series) }))
 	gauge("head_bytes", "Memory of the head's samples.", ofActive(func(l *layer) int64 { return int64(l.head.Stats().Bytes) }))
 	gauge("log_bytes", "Size of the log being written.", ofActive(func(l *layer) int64 { return l.log.Size() }))
-	remembered := func() (marks, values int) {
-		db.writeMu.Lock()
-		defer db.writeMu.Unlock()
-		return db.ledger.Len()
-	}
-	gauge("remembered_ids", "Event IDs and requests that are remembered, to count them once.", func() int64 { n, _ := remembered(); return int64(n) })
-	gauge("remembered_inputs", "Counters and targets whose last reading is remembered.", func() int64 { _, n := remembered(); return int64(n) })
+	gauge("remembered_ids", "Event IDs and requests that are remembered, to count them once.", func() int64 { n, _ := db.Remembered(); return int64(n) })
+	gauge("remembered_inputs", "Counters and targets whose last reading is remembered.", func() int64 { _, n := db.Remembered(); return int64(n) })
 	gauge("blocks", "Sealed blocks.", ofBlocks(func(*block.Block) int64 { return 1 }))
 	gauge("raw_bytes", "Disk of raw samples and fine rows of events.", ofBlocks(func(b *block.Block) int64 { return b.RawBytes }))
 	gauge("rollup_bytes", "Disk of rollups and indexes.", ofBlocks(func(b *block.Block) int64 { return b.RollupBytes }))

@@ -112,27 +112,20 @@ func (l *Ledger) Get(key Key) (Value, bool) {
 	return Value{}, false
 }
 
-// Set sets the value of a key for ttl.
+// Set sets the value of a key for ttl. Setting the same value again costs nothing,
+// and renews it only once a twenty-fifth of ttl has passed.
 func (l *Ledger) Set(key Key, v Value, ttl time.Duration, limit int) error {
-	if l.values.find(key) == nil && !l.values.hasRoom(limit, l.now) {
+	switch s := l.values.find(key); {
+	case s == nil && !l.values.hasRoom(limit, l.now):
 		return ErrFull
+	case s != nil && s.value == v && s.stamp >= l.expiry(ttl-ttl/25):
+		return nil
 	}
 	s := l.values.insert(key, l.now)
 	l.prevValues = append(l.prevValues, *s)
 	s.value, s.stamp = v, l.expiry(ttl)|changed
 	l.entries = appendValue(l.entries, s)
 	return nil
-}
-
-// Touch is Set for a key that has a value, and a change that may be lost in a crash.
-// It is logged, and the key's time renewed, only once a twenty-fifth of ttl has passed.
-func (l *Ledger) Touch(key Key, v Value, ttl time.Duration) {
-	s := l.values.find(key)
-	l.prevValues = append(l.prevValues, *s)
-	if s.value = v; s.stamp < l.expiry(ttl-ttl/25) {
-		s.stamp = l.expiry(ttl) | changed
-		l.entries = appendValue(l.entries, s)
-	}
 }
 
 func appendEntry[V any](dst []byte, kind byte, s *slot[V]) []byte {
