@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
@@ -21,6 +22,21 @@ type lookup struct {
 	selectors  [][]*labels.Matcher
 	start, end int64
 	limit      int
+}
+
+// admitted has a look-up wait its turn and keep to the timeout, as a query does.
+func (a *API) admitted(serve func(*call) error) func(*call) error {
+	return func(c *call) error {
+		ctx, leave, err := a.engine().Admit(c.r.Context())
+		if err != nil {
+			return err
+		}
+		defer leave()
+		request := c.r
+		c.r = request.WithContext(ctx)
+		defer func() { c.r = request }()
+		return serve(c)
+	}
 }
 
 // openLookup reads the parameters that look-ups share. The caller closes the result.
@@ -142,5 +158,23 @@ func (a *API) listStrings(c *call, list lister) error {
 	}
 	union = truncate(c, union, l.limit)
 	c.respond(func(out *promjson.Writer) { out.Strings(union) })
+	return nil
+}
+
+func (a *API) queryExemplars(c *call) error {
+	start, end := c.orderedBounds()
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	selectors := parser.ExtractSelectors(expr)
+	if len(selectors) == 0 {
+		return constant("[]")(c)
+	}
+	results, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
+	if err != nil {
+		return err
+	}
+	c.respond(func(out *promjson.Writer) { out.Exemplars(results) })
 	return nil
 }

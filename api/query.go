@@ -6,7 +6,6 @@ import (
 	"time"
 
 	upstream "github.com/prometheus/prometheus/promql"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/api/promjson"
 	"github.com/rollcall-tsdb/rollcall/promql"
@@ -91,48 +90,4 @@ func writeStats(out *promjson.Writer, s promql.Stats) {
 	count(`,"rollupRows":`, s.RollupRows)
 	count(`,"rollupSamples":`, s.RollupSamples)
 	out.Raw("}}")
-}
-
-// expression parses the query parameter. It returns the call's first error, if any.
-func (a *API) expression(c *call) (parser.Expr, error) {
-	expr, err := a.engine().Parse(c.form.Get("query"))
-	if err != nil {
-		c.reject("query", err)
-	}
-	return expr, c.err
-}
-
-func (a *API) queryExemplars(c *call) error {
-	start, end := c.orderedBounds()
-	expr, err := a.expression(c)
-	if err != nil {
-		return err
-	}
-	selectors := parser.ExtractSelectors(expr)
-	if len(selectors) == 0 {
-		return constant("[]")(c)
-	}
-	results, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
-	if err != nil {
-		return err
-	}
-	c.respond(func(out *promjson.Writer) { out.Exemplars(results) })
-	return nil
-}
-
-func (a *API) formatQuery(c *call) error {
-	expr, err := a.expression(c)
-	if err != nil {
-		return err
-	}
-	c.respond(func(out *promjson.Writer) { out.String(expr.Pretty(0)) })
-	return nil
-}
-
-func (a *API) parseQuery(c *call) error {
-	expr, err := a.expression(c)
-	if err != nil {
-		return err
-	}
-	return c.respondMarshaled(describe(expr))
 }

@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/api/promjson"
 )
 
 // A syntaxNode is an expression in the form that Prometheus's query editor reads.
@@ -114,3 +116,29 @@ func describeAnchor(anchor parser.ItemType) *string {
 
 // orEmpty makes a nil list marshal as [] instead of null.
 func orEmpty(names []string) []string { return append([]string{}, names...) }
+
+// expression parses the query parameter. It returns the call's first error, if any.
+func (a *API) expression(c *call) (parser.Expr, error) {
+	expr, err := a.engine().Parse(c.form.Get("query"))
+	if err != nil {
+		c.reject("query", err)
+	}
+	return expr, c.err
+}
+
+func (a *API) formatQuery(c *call) error {
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	c.respond(func(out *promjson.Writer) { out.String(expr.Pretty(0)) })
+	return nil
+}
+
+func (a *API) parseQuery(c *call) error {
+	expr, err := a.expression(c)
+	if err != nil {
+		return err
+	}
+	return c.respondMarshaled(describe(expr))
+}

@@ -30,6 +30,23 @@ func (f *Fold) IdleTwin() *Fold {
 	return twin
 }
 
+// Hides is Folds for a query that may also have other sources of labels. A keep list
+// folds all the labels there are, which says nothing about one that comes from elsewhere.
+func (f *Fold) Hides(name string, onlySource bool) bool {
+	return f.Folds(name) && (onlySource || f.Keep == nil || slices.Contains(f.Unique, name))
+}
+
+// Describe returns the rule as a configuration file would have it.
+func (f *Fold) Describe() string {
+	text := []string{"kind: " + string(f.Kind)}
+	for _, list := range (&Rule{Unique: f.Unique, Drop: f.Drop, Keep: f.Keep}).labelLists() {
+		if len(*list.names) > 0 || list.key == "keep" && f.Keep != nil {
+			text = append(text, list.key+": ["+strings.Join(*list.names, ", ")+"]")
+		}
+	}
+	return strings.Join(text, ", ")
+}
+
 // FoldsAny reports whether several series may have become one.
 func (f *Fold) FoldsAny() bool {
 	return f.Keep != nil || len(f.Drop) > 0 || slices.ContainsFunc(f.Unique, func(name string) bool { return name != ValueLabel })

@@ -47,7 +47,8 @@ func (r *Rows) AppendMergedValues(src *Rows, runs []Run, need Columns) {
 			addUp(dst, column, runs)
 			addFalls(dst, nil, r.falls, runs)
 		case Dropped:
-			r.mergeDropped(dst, src, runs)
+			addUp(dst, column, runs)
+			addFalls(dst, src.Column(Last), r.falls, runs)
 		case Changes:
 			addUp(dst, column, runs)
 			addChanges(dst, src, runs)
@@ -56,23 +57,11 @@ func (r *Rows) AppendMergedValues(src *Rows, runs []Run, need Columns) {
 	}
 }
 
-// Dropped returns that column of the rows that merging would give, or nil if it
-// is all 0, as it nearly always is. It uses r for space.
-func (r *Rows) Dropped(src *Rows, runs []Run) []float64 {
-	all := Run{runs[0].Lo, runs[len(runs)-1].Hi}
-	r.falls = appendFalls(r.falls[:0], src, all)
-	column := src.Column(Dropped)
-	if len(r.falls) == 0 && (column == nil || isZero(column[all.Lo:all.Hi])) {
-		return nil
-	}
-	r.Values[Dropped], _ = extend(r.Values[Dropped][:0], len(runs))
-	r.mergeDropped(r.Values[Dropped], src, runs)
-	return r.Values[Dropped]
-}
-
-func (r *Rows) mergeDropped(dst []float64, src *Rows, runs []Run) {
-	addUp(dst, src.Column(Dropped), runs)
-	addFalls(dst, src.Column(Last), r.falls, runs)
+// MayDrop reports whether merging any rows of a run could give a Dropped other than 0, which is rare.
+func (r *Rows) MayDrop(run Run) bool {
+	column := r.Column(Dropped)
+	r.falls = appendFalls(r.falls[:0], r, run)
+	return len(r.falls) > 0 || column != nil && !isZero(column[run.Lo:run.Hi])
 }
 
 func pickFirst[T int64 | float64](dst, column []T, runs []Run) {

@@ -95,6 +95,7 @@ type event struct {
 	hashes []uint64 // one for each of rule.fold.Unique
 	// pending is what all its samples have in common.
 	pending pending
+	counter counterSample
 	version []byte // under a rule of the latest kind
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	// failover is how far ahead, by sample time, a standby must be to take over.
 	failover = 30 * 1000
+	maxLeap  = 5 * 60 * 1000
 	// A target is unbroken while its samples are no further apart than this,
 	// which allows for the longest scrape interval that PromQL's look-back suits.
 	maxScrapeGap = 130 * 1000
@@ -22,7 +23,8 @@ const (
 	// had not shown to be new, and how recent a start time must be to say the same.
 	newborn = 5 * 60 * 1000
 	// memory is how long a counter's input or a target is remembered at least.
-	memory = 25 * time.Hour
+	memory     = 25 * time.Hour
+	targetRoom = 1_000_000
 )
 
 // A pair is the replicas that scrape one target, of which one is followed.
@@ -45,20 +47,23 @@ type reign struct {
 const maxReigns = 16
 
 // accepts reports whether a replica's sample at t is the one to keep.
-func (p *pair) accepts(replica uint64, t int64) bool {
+func (p *pair) accepts(replica uint64, t, now int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// One sample from the future must not keep the standby out until then. A sender whose
+	// clock is simply ahead is told from it by getting there step by step.
+	isWild := t > max(now, p.newest)+maxLeap
 	switch n := len(p.reigns); {
 	case n == 0:
 		p.reigns = append(p.reigns, reign{replica, downsample.Never})
-	case replica != p.reigns[n-1].replica && t >= p.newest+failover:
+	case replica != p.reigns[n-1].replica && t >= p.newest+failover && !isWild:
 		p.reigns = append(p.reigns[max(0, n+1-maxReigns):], reign{replica, p.newest + failover})
 	}
 	through := int64(downsample.Forever)
 	for _, r := range slices.Backward(p.reigns) {
 		if t >= r.from {
 			accepted := r.replica == replica && t <= through
-			if accepted {
+			if accepted && !isWild {
 				p.newest = max(p.newest, t)
 			}
 			return accepted

@@ -25,6 +25,7 @@ type Writer struct {
 	format  Format
 	source  *source
 	policy  *policy // of the batch, once it has begun
+	began   int64
 	batch   *tsdb.Batch
 	current series
 	labels  Labels // of the current series, unless it was known
@@ -34,8 +35,11 @@ type Writer struct {
 	// These wait for the commit.
 	pending     []pending
 	hashes      []uint64
+	counters    []counterSample
+	rows        []tsdb.Row
 	plainInputs []ledger.Key // new plain series, which may have been counters' inputs
 	once        [][]byte
+	onceEnds    []int
 	touched     map[target]struct{}
 	lastTouched [2]target
 	decider     func(*ledger.Ledger) error
@@ -79,7 +83,9 @@ func (w *Writer) pin() *policy {
 
 func (w *Writer) begin() {
 	if w.policy = w.in.policy.Load(); w.policy.followsTargets() {
-		w.in.targets.age(time.Now())
+		now := time.Now()
+		w.began = now.UnixMilli()
+		w.in.targets.age(now)
 	}
 }
 
@@ -129,7 +135,7 @@ func (w *Writer) applyRule(r *rule) {
 	e.pending = pending{rule: r, ref: s.ref}
 	if r.fold.Kind == downsample.KindCounter {
 		e.pending.key = w.labelsKey(keyInput, w.labels)
-		e.pending.counter = counterSample{witness: s.origin.witness, idle: w.batch.EventSeries(e.kept, r.idle), idleKey: w.labelsKey(keyIdle, e.kept)}
+		e.counter = counterSample{witness: s.origin.witness, idle: w.batch.EventSeries(e.kept, r.idle), idleKey: w.labelsKey(keyIdle, e.kept)}
 	} else if id := w.labels.get(r.id); len(id) > 0 {
 		e.pending.key = w.key(keyID, w.labels.get(view(metricNameLabel)), id)
 	}
@@ -216,7 +222,7 @@ func (w *Writer) SetMetadata(family []byte, kind model.MetricType, help, unit []
 }
 
 // Commit makes the batch durable and visible, and starts the next. After an
-// error the batch is gone and should be sent again.
+// error it should be sent again, though if the disk failed it may have been stored.
 func (w *Writer) Commit() (Result, error) { return w.commit((*tsdb.Batch).Commit) }
 
 // CommitUnsynced is Commit without the wait for the disk.
@@ -255,5 +261,6 @@ func (w *Writer) Reset() {
 	w.result, w.policy, w.lastTouched = Result{}, nil, [2]target{}
 	clear(w.touched)
 	clear(w.once)
+	w.counters, w.rows, w.onceEnds = w.counters[:0], nil, w.onceEnds[:0]
 	w.pending, w.plainInputs, w.hashes, w.once = w.pending[:0], w.plainInputs[:0], w.hashes[:0], w.once[:0]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
@@ -94,6 +95,8 @@ func (c *uniqueCounter) add(series int) error {
 		return c.addSketches(series, slices.Index(fold.Unique, c.label))
 	case fold != nil && (fold.Folds(c.label) || c.label == downsample.ValueLabel):
 		return view.FoldedError("count", c.label, c.selection.Value(series, model.MetricNameLabel), fold)
+	case c.label == downsample.ValueLabel && c.selection.Series[series].Traits&raw.HasHistograms != 0:
+		return fmt.Errorf("cannot count the values of %s, which has native histograms", c.selection.Value(series, model.MetricNameLabel))
 	case c.label == downsample.ValueLabel:
 		// Each sample is noted once, from the first window that holds it to the last.
 		var newest int64 = downsample.Never

@@ -148,23 +148,33 @@ func (e *Engine) ParseSelectors(selectors []string) ([][]*labels.Matcher, error)
 	return matchers, nil
 }
 
-// Query answers a query. It stops when ctx ends, or at the engine's timeout.
-func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.opts.Timeout)
-	defer cancel()
-	arrived := time.Now()
+// Admit waits for a place among the running queries. The caller must call leave when
+// it is done, and stop when the context ends, which it does at the engine's timeout.
+func (e *Engine) Admit(ctx context.Context) (_ context.Context, leave func(), err error) {
 	select {
 	case e.admitted <- struct{}{}:
-		defer func() { <-e.admitted }()
 	default:
-		return nil, fmt.Errorf("%w: %d are running and %d waiting", ErrBusy, cap(e.running), cap(e.admitted)-cap(e.running))
+		return nil, nil, fmt.Errorf("%w: %d are running and %d waiting", ErrBusy, cap(e.running), cap(e.admitted)-cap(e.running))
 	}
+	ctx, cancel := context.WithTimeout(ctx, e.opts.Timeout)
 	select {
 	case e.running <- struct{}{}:
-		defer func() { <-e.running }()
+		return ctx, func() { cancel(); <-e.running; <-e.admitted }, nil
 	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting behind %d running queries: %w", cap(e.running), ctx.Err())
+		defer cancel()
+		<-e.admitted
+		return nil, nil, fmt.Errorf("waiting behind %d running queries: %w", cap(e.running), ctx.Err())
 	}
+}
+
+// Query answers a query. It stops when ctx ends, or at the engine's timeout.
+func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
+	arrived := time.Now()
+	ctx, leave, err := e.Admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 
 	started := time.Now()
 	result, err := e.run(ctx, r)

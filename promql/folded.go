@@ -37,8 +37,8 @@ func (s *scan) noteFolds() error {
 		if s.name != "" || series.Fold.Kind != downsample.KindCounter || !s.selection.Span(i).Overlaps(s.extent().Widen(series.Fold.Granularity)) {
 			continue
 		}
-		err := fmt.Errorf("%s has no value of its own, since its rule (%s) keeps only its rises: use increase(%[1]s[5m]) or rate", read.metric, read.fold)
-		if namesOneMetric(s.selector) {
+		err := view.NoValueError(read.metric, read.fold)
+		if view.NamesMetrics(s.selector.LabelMatchers) {
 			return err
 		}
 		s.annotations.Add(err)
@@ -50,7 +50,7 @@ func (s *scan) noteFolds() error {
 // skips reports whether a series of events has no part in the scan.
 func (s *scan) skips(fold *downsample.Fold) bool {
 	switch s.name {
-	case "rate", "increase", "absent", "absent_over_time":
+	case "rate", "increase", "absent", "absent_over_time", "timestamp":
 		return false
 	case "":
 		return fold.Kind == downsample.KindCounter
@@ -65,15 +65,14 @@ func (p *planner) refuseEvents(function string, w window) error {
 		return err
 	}
 	return fmt.Errorf("%s cannot be used on %s, whose rule (%s) keeps only counts, sums, extremes and sketches: "+
-		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, model.MetricNameLabel), events.Series[0].Fold)
+		"use rate, increase, unique_count or {count,sum,avg,min,max,present}_over_time", function, events.Value(0, model.MetricNameLabel), events.Series[0].Fold.Describe())
 }
 
-// refuseFolded fails if a rule has folded any of the labels. A rule with a keep list
-// folds all the others, but unless it is their only source, they may come from elsewhere.
+// refuseFolded fails if a rule has folded any of the labels.
 func refuseFolded(use string, names []string, reads []foldedRead, onlySource bool) error {
 	for _, read := range reads {
 		for _, name := range names {
-			if read.fold.Folds(name) && (onlySource || read.fold.Keep == nil || slices.Contains(read.fold.Unique, name)) {
+			if read.fold.Hides(name, onlySource) {
 				return view.FoldedError(use, name, read.metric, read.fold)
 			}
 		}
@@ -87,7 +86,7 @@ func hasOneSource(expr parser.Expr) bool {
 	parser.Inspect(expr, func(node parser.Node, _ []parser.Node) error {
 		switch n := node.(type) {
 		case *parser.VectorSelector:
-			if sources++; !namesOneMetric(n) {
+			if sources++; !view.NamesMetrics(n.LabelMatchers) {
 				sources++
 			}
 		case *parser.Call:
@@ -129,8 +128,8 @@ func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead, 
 			e.Op == parser.GROUP ||
 			e.Op == parser.MIN && (read.function == "min_over_time" || read.function == "present_over_time") ||
 			e.Op == parser.MAX && (read.function == "max_over_time" || read.function == "present_over_time")
-		if !keepsMeaning && read.fold.FoldsAny() && !read.fold.Idle {
-			p.annotations.Add(fmt.Errorf("%s works on the series that are left of %s after its rule (%s), not on those that were sent", e.Op, read.metric, read.fold))
+		if !keepsMeaning {
+			p.warnOfFolding(e.Op.String(), read)
 		}
 	}
 	if e.Without {
@@ -139,76 +138,17 @@ func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead, 
 	return refuseFolded("group", e.Grouping, reads, oneSource)
 }
 
-// findTwins links the series that have the same labels: those from before and after
-// a change of rules, and a counter's rises and its idle rows.
-func (s *scan) findTwins() {
-	if len(s.folds) == 0 {
-		return
-	}
-	groups, firsts := s.selection.Group(func(string) bool { return true })
-	if len(firsts) == len(groups) {
-		return
-	}
-	s.twins = make([][]int, len(groups))
-	for series, group := range groups {
-		s.twins[firsts[group]] = append(s.twins[firsts[group]], series)
+// checkComparison looks at the reads that a comparison filters. Whether anything happened at all means the same as ever.
+func (p *planner) checkComparison(e *parser.BinaryExpr, reads []foldedRead) {
+	if _, positive := cutPositive(e); e.Op.IsComparisonOperator() && !positive {
+		for _, read := range reads {
+			p.warnOfFolding("a comparison", read)
+		}
 	}
 }
 
-// A share is what some twins have given to one step.
-type share struct {
-	value, events float64
-	newest        int64
-}
-
-// joined returns the points of a series together with those of its twins, or none
-// if it is not the first of them. They are valid until the next call.
-func (s *scanner) joined(series int) (points, error) {
-	if s.twins == nil || len(s.twins[series]) == 1 || s.onArrays != nil {
-		return s.series(series)
+func (p *planner) warnOfFolding(operation string, read foldedRead) {
+	if read.fold.FoldsAny() && !read.fold.Idle {
+		p.annotations.Add(fmt.Errorf("%s works on the series that are left of %s after its rule (%s), not on those that were sent", operation, read.metric, read.fold.Describe()))
 	}
-	if len(s.twins[series]) == 0 {
-		return points{}, nil
-	}
-	shares, values := make([]share, s.grid.n), make([]float64, s.grid.n)
-	for _, twin := range s.twins[series] {
-		found, err := s.series(twin)
-		if err != nil {
-			return points{}, err
-		}
-		for k := 0; len(found.values) > 0 && k < len(s.layout.steps); k++ {
-			step := int(s.layout.steps[k])
-			if v := found.at(step); v != nil {
-				part := share{*v, 1, s.layout.merged.LastT[k]}
-				if s.name == "avg_over_time" {
-					part.events = s.layout.merged.Values[downsample.Count][k]
-				}
-				shares[step].add(s.name, part)
-			}
-		}
-	}
-	for step, share := range shares {
-		if values[step] = share.value; share.events == 0 {
-			values[step] = absent
-		}
-	}
-	return points{values: values}.trimmed(), nil
-}
-
-func (s *share) add(function string, o share) {
-	switch {
-	case s.events == 0 || function == "" && o.newest > s.newest:
-		*s = o
-		return
-	case function == "" && o.newest < s.newest || function == "present_over_time":
-	case function == "min_over_time":
-		s.value = min(s.value, o.value)
-	case function == "max_over_time":
-		s.value = max(s.value, o.value)
-	case function == "avg_over_time":
-		s.value = (s.value*s.events + o.value*o.events) / (s.events + o.events)
-	default:
-		s.value += o.value
-	}
-	s.events += o.events
 }

@@ -26,6 +26,8 @@ type function struct {
 	needsTwo bool
 	// lastHourOnly is set if only the window's end matters.
 	lastHourOnly bool
+	// isInstant is set if it gives a sample rather than a summary.
+	isInstant bool
 	// readsStarts is set if start times can change the value.
 	readsStarts bool
 }
@@ -62,12 +64,14 @@ var (
 
 	selector = &function{
 		Demand: downsample.Demand{Need: downsample.Needing(downsample.Last, downsample.Ended), FineOnly: true, KeepStale: true},
-		finish: finishSelector, histogram: lastHistogram, keepsName: true, lastHourOnly: true,
+		finish: finishSelector, histogram: lastHistogram, keepsName: true, isInstant: true, lastHourOnly: true,
 		forEvents: &function{
 			Demand: downsample.Demand{Need: downsample.Needing(downsample.Sum), FineOnly: true, SplitLast: true},
 			finish: finishNewestRow, lastHourOnly: true,
 		},
 	}
+
+	timestamp = function{Demand: selector.Demand, finish: finishTimestamp, ignoresType: true, isInstant: true, lastHourOnly: true}.with(alsoForEvents)
 
 	functions = map[string]*function{
 		"present_over_time": present,
@@ -147,6 +151,15 @@ func finishSelector(s *scanner, out []float64) {
 		}
 		if ended[last] != 0 && int64(ended[last]) <= now {
 			out[k] = absent
+		}
+	}
+}
+
+func finishTimestamp(s *scanner, out []float64) {
+	finishSelector(s, out)
+	for k, v := range out {
+		if !isAbsent(v) {
+			out[k] = seconds(min(s.layout.merged.LastT[k], s.layout.windows.asked[s.layout.steps[k]].Hi))
 		}
 	}
 }

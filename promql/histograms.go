@@ -8,11 +8,15 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // The rows of a series of native histograms summarise their counts, which gives
 // each window's times. The histograms themselves come thinned: in whole hours, only
 // those that decide the increase. Prometheus's functions do the arithmetic on them.
+
+// bytesPerHistogram is about the least memory of a histogram in both its forms.
+const bytesPerHistogram = 512
 
 // A histogramFunc gives the value of the kth window of s.layout, which holds the
 // given samples. If it returns nil, the window keeps the float that it sets.
@@ -24,6 +28,9 @@ func (s *scanner) finishHistograms(series int, f *function, out []float64) ([]*h
 	thinned, err := s.reader.Thinned(series, l.windows.plan)
 	if err != nil {
 		return nil, err
+	}
+	if int64(len(thinned.H))*bytesPerHistogram > s.engine.opts.MaxMemory {
+		return nil, s.outOfMemory()
 	}
 	all := upstream.Series{Metric: s.selection.Labels(series, nil, &s.builder)}
 	// histogramsBefore[i] and floatsBefore[i] count the points made of the first i samples.
@@ -46,6 +53,9 @@ func (s *scanner) finishHistograms(series int, f *function, out []float64) ([]*h
 			Metric:     all.Metric,
 			Floats:     all.Floats[floatsBefore[run.Lo]:floatsBefore[run.Hi]],
 			Histograms: all.Histograms[histogramsBefore[run.Lo]:histogramsBefore[run.Hi]],
+		}
+		if err := s.ctx.Err(); err != nil {
+			return nil, err
 		}
 		if len(samples.Histograms) == 0 || isAbsent(out[k]) {
 			continue
@@ -87,6 +97,16 @@ func (s *scanner) callOver(name string, samples upstream.Series, span downsample
 	}
 	*float = result[0].F
 	return result[0].H
+}
+
+// rawHistograms leaves a window to Prometheus's function, if its samples are all there.
+func rawHistograms(s *scanner, k int, samples upstream.Series, float *float64) *histogram.FloatHistogram {
+	if int(s.layout.steps[k]) < s.layout.windows.hourly {
+		s.annotations.Add(view.ErrRawExpired)
+		*float = absent
+		return nil
+	}
+	return s.callOver(s.name, samples, s.layout.spans[k], float)
 }
 
 // change returns the change between a span's first and last sample, with no extrapolation.

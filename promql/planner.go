@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/util/annotations"
 
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
@@ -103,6 +106,7 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 		if err = p.rewrite(&e.LHS, g); err == nil {
 			err = p.rewrite(&e.RHS, g)
 		}
+		p.checkComparison(e, p.folded[mark:])
 		if m := e.VectorMatching; err == nil && m != nil && m.On {
 			err = refuseFolded("match", m.MatchingLabels, p.folded[mark:], false)
 		}
@@ -179,7 +183,9 @@ func (p *planner) rewriteAbsent(e *parser.Call, g grid) error {
 		return err
 	}
 	matrix := p.standIn(t, e.Args[0]).Args[0].(*parser.MatrixSelector)
-	matrix.VectorSelector.(*parser.VectorSelector).LabelMatchers = s.selector.LabelMatchers
+	matrix.VectorSelector.(*parser.VectorSelector).LabelMatchers = slices.DeleteFunc(slices.Clone(s.selector.LabelMatchers), func(m *labels.Matcher) bool {
+		return m.Name == index.WhereLabel || m.Name == index.BucketLabel
+	})
 	e.Func, e.Args[0] = parser.Functions["absent_over_time"], matrix
 	return nil
 }

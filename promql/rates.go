@@ -92,8 +92,10 @@ func (e extrapolation) finish(s *scanner, out []float64) {
 	runs, stretches := s.layout.runs[:len(out)], e.stretches(&s.layout)[:len(out)]
 	firsts, lasts := s.rows.Column(downsample.First), s.rows.Column(downsample.Last)
 	var dropped []float64
-	if e.counter {
-		dropped = s.merged.Dropped(s.rows, runs)
+	if e.counter && s.rows.MayDrop(downsample.Run{Lo: runs[0].Lo, Hi: runs[len(runs)-1].Hi}) {
+		s.merged.Reset()
+		s.mergeInto(&s.merged, 1<<downsample.Dropped)
+		dropped = s.merged.Values[downsample.Dropped]
 	}
 	counter := e.counter
 	for k, run := range runs {

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/promql/parser/posrange"
@@ -16,7 +14,6 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
-	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
@@ -33,7 +30,12 @@ type scan struct {
 	function *function
 	onArrays arrayFunc
 
+	// onRawHistograms stands in for a function that the rollups of histograms cannot answer.
+	onRawHistograms *function
+
 	keepsName bool
+	// begins is the time of the first sample of which only a rollup is left.
+	begins    int64
 	selection *view.Selection
 	traits    raw.Traits
 	// irreplaceable is set if the engine, which sees only raw samples, would not give the same answer.
@@ -55,6 +57,11 @@ func (p *planner) selectorScan(e *parser.VectorSelector, g grid) *scan {
 func (p *planner) callScan(e *parser.Call, g grid) *scan {
 	if len(e.Args) == 0 {
 		return nil
+	}
+	if vector, ok := e.Args[0].(*parser.VectorSelector); ok && e.Func.Name == "timestamp" {
+		s := p.selectorScan(vector, g)
+		s.name, s.function, s.keepsName = e.Func.Name, timestamp, false
+		return s
 	}
 	matrix, ok := e.Args[len(e.Args)-1].(*parser.MatrixSelector)
 	if !ok {
@@ -104,7 +111,11 @@ func (s *scan) open() error {
 	if err != nil {
 		return err
 	}
-	for _, series := range selection.Series {
+	s.begins = downsample.Forever
+	for i, series := range selection.Series {
+		if series.RolledThrough != downsample.Never {
+			s.begins = min(s.begins, selection.Span(i).Lo+1)
+		}
 		s.traits |= series.Traits
 		s.irreplaceable = s.irreplaceable || series.Fold != nil || series.RolledThrough > s.extent().Lo
 	}
@@ -112,6 +123,9 @@ func (s *scan) open() error {
 		return errDeclined
 	}
 	s.selection, s.resolved = selection, map[resolution]*windows{}
+	if f := s.function; s.givesHistograms() && f.histogram == nil {
+		s.onRawHistograms = f.with(func(f *function) { f.FineOnly, f.histogram = true, rawHistograms })
+	}
 	if len(events.Series) == 0 {
 		return nil
 	}
@@ -127,11 +141,11 @@ func (s *scan) needsEngine() bool {
 		return true
 	case !s.givesHistograms():
 		return false
-	case f == nil || f.histogram == nil:
+	case f == nil:
 		return true
 	}
-	// With no whole hour in a window, there is nothing to gain.
-	return !s.irreplaceable && (s.length < downsample.Hour || f.FineOnly)
+	// With no whole hour to take from a rollup, there is nothing to gain.
+	return !s.irreplaceable && (f.histogram == nil || s.length < downsample.Hour || f.FineOnly)
 }
 
 func (s *scan) givesHistograms() bool {
@@ -145,143 +159,6 @@ func namesOneMetric(selector *parser.VectorSelector) bool {
 }
 
 func isNotName(name string) bool { return !schema.IsMetadataLabel(name) }
-
-// windowsOf returns the windows of a series, and the function that applies to it.
-func (s *scanner) windowsOf(series *view.Series) (*windows, *function, error) {
-	f, r := s.function, resolution{granularity: 1, rolledThrough: series.RolledThrough}
-	if series.Fold != nil {
-		f, r.granularity = f.forEvents, series.Fold.Granularity
-	}
-	r.function = f
-	if s.last != nil && s.last.resolution == r {
-		return s.last, f, nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.resolved[r] == nil {
-		if err := s.reserve(windowOverhead * s.grid.n); err != nil {
-			return nil, nil, err
-		}
-		s.resolved[r] = s.resolve(r)
-	}
-	s.last = s.resolved[r]
-	return s.last, f, nil
-}
-
-// windowOverhead is about the memory that planning takes for each step.
-const windowOverhead = 96
-
-// A scanner scans one series after another, for one goroutine.
-type scanner struct {
-	*scan
-	reader *view.Reader
-	last   *windows
-
-	rows           *downsample.Rows
-	layout         layout
-	merged         downsample.Rows
-	need           downsample.Columns
-	finished, laid []float64
-	arrays         arrayScratch
-	builder        labels.ScratchBuilder
-
-	annotations annotations.Annotations
-	// doubtful is set by a function whose result the engine might better.
-	doubtful, hourly bool
-	// checkedName is the last metric name that was checked for being a counter's.
-	checkedName string
-}
-
-// merge returns the summary of each window, but for its times and count, which are the layout's.
-func (s *scanner) merge() *downsample.Rows {
-	s.merged.Reset()
-	s.merged.AppendMergedValues(s.rows, s.layout.runs, s.need&^(1<<downsample.Count))
-	return &s.merged
-}
-
-// series returns the points of one series, which are valid until the next call.
-func (s *scanner) series(i int) (points, error) {
-	if s.onArrays != nil {
-		return s.seriesOnArrays(i)
-	}
-	series := &s.selection.Series[i]
-	if series.Fold != nil && s.skips(series.Fold) {
-		return points{}, nil
-	}
-	ws, f, err := s.windowsOf(series)
-	if err != nil {
-		return points{}, err
-	}
-	if s.rows, err = s.reader.Rows(i, ws.plan); err != nil || s.rows.Len() == 0 {
-		return points{}, err
-	}
-	l := &s.layout
-	if l.fit(ws, s.rows, f); len(l.runs) == 0 {
-		return points{}, nil
-	}
-	s.need, s.finished = f.Need, codec.Resize(s.finished, len(l.runs))
-	f.finish(s, s.finished)
-	if s.doubtful && !s.irreplaceable {
-		return points{}, errDeclined
-	}
-	for k := range l.hourlyWindows() {
-		if s.hourly = true; f.scales && !isAbsent(s.finished[k]) {
-			s.finished[k] *= l.scale(k)
-		}
-	}
-
-	var histograms []*histogram.FloatHistogram
-	if series.Traits&raw.HasHistograms != 0 && !f.ignoresType {
-		if histograms, err = s.finishHistograms(i, f, s.finished); err != nil {
-			return points{}, err
-		}
-	}
-	result := s.spread(s.finished, histograms)
-	if series.Fold == nil && (s.name == "rate" || s.name == "increase") {
-		s.checkCounterName(i, result)
-	}
-	return result, nil
-}
-
-// spread puts the values of the layout's windows at their steps.
-func (s *scanner) spread(values []float64, histograms []*histogram.FloatHistogram) points {
-	steps := s.layout.steps
-	p := points{from: int(steps[0]), values: values, histograms: histograms}
-	n := int(steps[len(steps)-1]) - p.from + 1
-	if n == len(steps) {
-		return p.trimmed()
-	}
-	s.laid = codec.Resize(s.laid, n)
-	codec.Fill(s.laid, absent)
-	if p.values = s.laid; histograms != nil {
-		p.histograms = make([]*histogram.FloatHistogram, n)
-	}
-	for k, step := range steps {
-		if p.values[int(step)-p.from] = values[k]; histograms != nil {
-			p.histograms[int(step)-p.from] = histograms[k]
-		}
-	}
-	return p.trimmed()
-}
-
-// checkCounterName gives Prometheus's notice on a rate of what is not named like a counter.
-func (s *scanner) checkCounterName(series int, result points) {
-	hasFloats := false
-	for i := 0; i < len(result.values) && !hasFloats; i++ {
-		hasFloats = !isAbsent(result.values[i]) && (result.histograms == nil || result.histograms[i] == nil)
-	}
-	if !hasFloats || s.checkedName != "" && s.selector.Name != "" {
-		return
-	}
-	name := s.selection.Value(series, model.MetricNameLabel)
-	if name == s.checkedName {
-		return
-	}
-	s.checkedName = name
-	if !slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
-		s.annotations.Add(annotations.NewPossibleNonCounterInfo(strings.Clone(name), s.position))
-	}
-}
 
 // run divides n jobs among scanners on all cores. newJob is called once for each
 // scanner, and returns what does a job with it.

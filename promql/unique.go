@@ -6,10 +6,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -77,8 +79,16 @@ func (p *planner) openUnique(matrix *parser.MatrixSelector, g grid) (*scan, erro
 	mark := len(p.folded)
 	err := s.open()
 	p.folded = p.folded[:mark]
-	if err == nil && slices.ContainsFunc(s.folds, func(read foldedRead) bool { return read.fold.Kind == downsample.KindCounter }) {
-		// From before their rule, too, counters count only where they rose.
+	if err != nil || !slices.ContainsFunc(s.selection.Series, func(series view.Series) bool { return series.Fold == nil }) {
+		return s, err
+	}
+	// From before their rule, too, counters count only where they rose, whatever range is asked for.
+	byName := slices.DeleteFunc(slices.Clone(s.selector.LabelMatchers), func(m *labels.Matcher) bool { return m.Name != model.MetricNameLabel })
+	if !view.NamesMetrics(byName) {
+		return s, nil
+	}
+	folded, err := p.snapshot.SelectEvents(downsample.Span{Lo: s.extent().Lo, Hi: downsample.Forever}, byName...)
+	if err == nil && slices.ContainsFunc(folded.Series, func(series view.Series) bool { return series.Fold.Kind == downsample.KindCounter }) {
 		s.function = risen
 	}
 	return s, err
@@ -109,7 +119,7 @@ func groupScans(scans []*scan, grouping []string) ([]uniqueGroup, error) {
 	numbers := map[string]int{}
 	var b labels.ScratchBuilder
 	for side, s := range scans {
-		if err := refuseFolded("group", grouping, s.folds, namesOneMetric(s.selector)); err != nil {
+		if err := refuseFolded("group", grouping, s.folds, view.NamesMetrics(s.selector.LabelMatchers)); err != nil {
 			return nil, err
 		}
 		groups, firsts := s.selection.Group(keep)

@@ -15,9 +15,10 @@ import (
 // scriptStore lets Prometheus's scripts load a store. They call no other method.
 type scriptStore struct {
 	storage.Storage
-	store     *store
-	engine    *Engine
-	afterLoad func(*store)
+	store *store
+	// engine has the features on that the scripts assume, and shipped has not.
+	engine, shipped *Engine
+	afterLoad       func(*store)
 }
 
 func (s *scriptStore) Close() error                                  { return s.store.Close() }
@@ -38,6 +39,23 @@ func (s *scriptStore) Rollback() error {
 	return nil
 }
 
+// checkAsShipped holds the planner, in the mode that users get, to what the engine alone makes of the same store.
+func (s *scriptStore) checkAsShipped(ctx context.Context, r Request) {
+	query, err := s.shipped.prepare(ctx, r, s.store.DB)
+	if err != nil {
+		return
+	}
+	want := query.Exec(ctx)
+	got, err := s.shipped.Query(ctx, r)
+	if (err == nil) != (want.Err == nil) {
+		s.store.Errorf("%+v: got error %v, want %v", r, err, want.Err)
+	} else if err == nil {
+		if found := differences(flatten(got.Value), flatten(want.Value)); found != "" {
+			s.store.Errorf("%+v:\n%s", r, found)
+		}
+	}
+}
+
 // scriptEngine lets Prometheus's scripts query a scriptStore.
 type scriptEngine struct{}
 
@@ -55,7 +73,9 @@ func (e scriptEngine) NewInstantQuery(ctx context.Context, q storage.Queryable, 
 
 func (scriptEngine) NewRangeQuery(_ context.Context, q storage.Queryable, _ upstream.QueryOpts, query string, start, end time.Time, step time.Duration) (upstream.Query, error) {
 	return scriptQuery{exec: func(ctx context.Context) *upstream.Result {
-		result, err := q.(*scriptStore).engine.Query(ctx, Request{Query: query, Start: start.UnixMilli(), End: end.UnixMilli(), Step: step.Milliseconds()})
+		s, r := q.(*scriptStore), Request{Query: query, Start: start.UnixMilli(), End: end.UnixMilli(), Step: step.Milliseconds()}
+		s.checkAsShipped(ctx, r)
+		result, err := s.engine.Query(ctx, r)
 		if err != nil {
 			return &upstream.Result{Err: err}
 		}
@@ -69,7 +89,7 @@ func TestPrometheusScriptsPass(t *testing.T) {
 			t.Parallel()
 			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
 				s := newStore(t)
-				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), afterLoad: afterLoad}
+				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), shipped: NewEngine(s.DB, Options{}), afterLoad: afterLoad}
 			})
 		})
 	}

@@ -58,8 +58,7 @@ type resolution struct {
 //
 // For events, both edges move up to the granularity and cover one row at least.
 // An edge where only rollups are left then moves down to the hour, and the window
-// covers one hour at least; where a series begins, its first hour fills the hole
-// that this would leave. Functions scale their results to the span asked for.
+// covers one hour at least. Functions scale their results to the span asked for.
 type windows struct {
 	resolution
 	asked, used []downsample.Span
@@ -95,7 +94,8 @@ func (w window) resolve(r resolution) *windows {
 		}
 		lastHour := min(span.Hi, r.rolledThrough) - downsample.Hour
 		if span.Lo = min(downsample.Floor(span.Lo, downsample.Hour), lastHour); f.lastHourOnly {
-			span.Lo = lastHour
+			// The last hour must be a row of its own, and may hold only one of two samples.
+			span.Lo, next = max(span.Lo, lastHour-downsample.Hour), append(next, downsample.Span{Lo: lastHour, Hi: span.Hi})
 		}
 		if ws.used[step] = span; span.Hi < ws.asked[step].Hi {
 			next = append(next, hourAfter(span))
@@ -126,11 +126,12 @@ type layout struct {
 	stretches []stretch
 }
 
-// fit brings the layout up to date with a series' rows.
-func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function) {
+// fit finds the windows among a series' rows, and reports whether that is news.
+// The selection's first sample is at begins.
+func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function, begins int64) bool {
 	counts := rows.Column(downsample.Count)
 	if l.windows == ws && downsample.Identical(l.lastT, rows.LastT) && downsample.Identical(l.firstT, rows.FirstT) && downsample.Identical(l.counts, counts) {
-		return
+		return false
 	}
 	l.windows, l.counts = ws, append(l.counts[:0], counts...)
 	l.firstT, l.lastT = append(l.firstT[:0], rows.FirstT...), append(l.lastT[:0], rows.LastT...)
@@ -150,7 +151,7 @@ func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function) {
 			hi++
 		}
 		run := downsample.Run{Lo: int32(lo), Hi: int32(hi)}
-		if step < ws.hourly && beginsInNextHour(rows, run, span, ws.asked[step], f) {
+		if step < ws.hourly && borrowsNextHour(rows, run, span, ws.asked[step], f, begins) {
 			span = hourAfter(span)
 			run = downsample.Run{Lo: run.Hi, Hi: int32(downsample.Seek(times, hi, span.Hi))}
 		}
@@ -160,21 +161,20 @@ func (l *layout) fit(ws *windows, rows *downsample.Rows, f *function) {
 		}
 	}
 	l.steps, l.runs, l.spans, l.stretches = steps[:k], runs[:k], spans[:k], l.stretches[:0]
-	l.merged.Reset()
-	l.merged.AppendMerged(rows, l.runs, f.Need&(1<<downsample.Count))
+	return true
 }
 
-// beginsInNextHour reports whether rounding a window down has left a hole where a
-// series begins: the run is too thin to give a value, yet samples follow before the end asked for.
-func beginsInNextHour(rows *downsample.Rows, run downsample.Run, used, asked downsample.Span, f *function) bool {
-	if used.Hi == asked.Hi || int(run.Hi) == rows.Len() || rows.Starts()[run.Hi] > asked.Hi {
+// borrowsNextHour reports whether rounding a window down has left a hole where a series
+// begins, which its first hour can fill. That hour then shows twice. So a sum or a count
+// never borrows, and a rate only before the selection has any value that it could add to.
+func borrowsNextHour(rows *downsample.Rows, run downsample.Run, used, asked downsample.Span, f *function, begins int64) bool {
+	switch {
+	case used.Hi == asked.Hi || int(run.Hi) == rows.Len() || rows.Starts()[run.Hi] > asked.Hi:
 		return false
+	case f.isInstant:
+		return run.Lo == run.Hi
 	}
-	if run.Lo == run.Hi {
-		return true
-	}
-	single := rows.Starts()[run.Lo] == rows.LastT[run.Hi-1]
-	return single && f.needsTwo && asked.Hi-asked.Lo <= downsample.Hour
+	return !f.scales && asked.Hi-asked.Lo <= downsample.Hour && used.Hi <= begins && (run.Lo == run.Hi || f.needsTwo)
 }
 
 // scale returns how much longer the span asked for is than the one that window k uses.

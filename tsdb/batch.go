@@ -3,13 +3,16 @@ package tsdb
 import (
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/metadata"
 	"github.com/prometheus/prometheus/model/value"
+	"github.com/zeebo/xxh3"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
@@ -47,6 +50,8 @@ type Batch struct {
 
 	sets          []byte
 	series        []spelledSeries
+	byHash        map[xxh3.Uint128]Ref
+	seed          uint64
 	runs          []run
 	samples       []byte
 	lastT, oldest int64
@@ -73,10 +78,13 @@ type run struct {
 }
 
 // NewBatch returns an empty batch.
-func (db *DB) NewBatch() *Batch { return &Batch{db: db, kinds: map[*downsample.Fold]string{}} }
+func (db *DB) NewBatch() *Batch {
+	return &Batch{db: db, kinds: map[*downsample.Fold]string{}, byHash: map[xxh3.Uint128]Ref{}, seed: rand.Uint64()}
+}
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
+	clear(b.byHash)
 	b.catalog, b.safe, b.lastT, b.floor, b.decide = nil, downsample.Span{}, 0, floorCache{}, nil
 	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
 }
@@ -88,9 +96,10 @@ func (b *Batch) begin() {
 	b.db.mu.RLock()
 	defer b.db.mu.RUnlock()
 	b.catalog, b.now, b.oldest = b.db.active.head.Catalog, b.db.now(), downsample.Forever
-	b.safe = downsample.Span{Lo: max(-1, b.db.closedThrough, b.db.retention.Load().latestFloors(b.now).FineAfter), Hi: b.now + maxAhead}
-	for _, block := range b.db.blocks {
-		b.safe.Lo = max(b.safe.Lo, block.RolledThrough)
+	floors := b.db.retention.Load().latest(func(l Lifetime) block.Cutoffs { return l.floors(b.now) })
+	b.safe = downsample.Span{Lo: max(-1, b.db.closedThrough, floors.FineAfter), Hi: b.now + maxAhead}
+	for _, sealed := range b.db.blocks {
+		b.safe.Lo = max(b.safe.Lo, sealed.RolledThrough)
 	}
 }
 
@@ -135,7 +144,16 @@ func appendSet(dst []byte, ls []Label) []byte {
 func (b *Batch) spellKind(set []byte, kind string) Ref {
 	lo := len(b.sets)
 	b.sets = index.WithKind(b.sets, set, kind)
-	return b.spell(lo, Alias{})
+	// Such a series is spelled for each of its samples, and must take room only once.
+	hash := xxh3.Hash128Seed(b.sets[lo:], b.seed)
+	ref, ok := b.byHash[hash]
+	if ok {
+		b.sets = b.sets[:lo]
+	} else {
+		ref = b.spell(lo, Alias{})
+		b.byHash[hash] = ref
+	}
+	return ref
 }
 
 func (b *Batch) spell(lo int, alias Alias) Ref {

@@ -16,27 +16,37 @@ import (
 type expiry struct {
 	retention *Retention
 	now       int64
-	// Cutoffs are multiples of step.
-	step int64
+	// Each step of a cutoff rewrites a block, so at leisure a long lifetime takes long steps.
+	atLeisure bool
 }
 
-func (e *expiry) round(floors block.Cutoffs) block.Cutoffs {
-	return block.Cutoffs{FineAfter: downsample.Floor(floors.FineAfter, e.step), RollupsAfter: downsample.Floor(floors.RollupsAfter, e.step)}
+func (e *expiry) cutoffsOf(l Lifetime) block.Cutoffs {
+	round := func(floor int64) int64 {
+		if e.atLeisure && e.now-floor >= 7*downsample.Day {
+			return downsample.Floor(floor, downsample.Day)
+		}
+		return downsample.Floor(floor, downsample.Hour)
+	}
+	floors := l.floors(e.now)
+	rollupsAfter := round(floors.RollupsAfter)
+	return block.Cutoffs{FineAfter: max(round(floors.FineAfter), rollupsAfter), RollupsAfter: rollupsAfter}
 }
 
 func (e *expiry) cutoffs(set []byte) block.Cutoffs {
 	if e == nil {
 		return block.KeepAll
 	}
-	return e.round(e.retention.of(set).floors(e.now))
+	return e.cutoffsOf(e.retention.of(set))
 }
+
+func (e *expiry) latest() block.Cutoffs { return e.retention.latest(e.cutoffsOf) }
 
 // among returns those of blocks in which something has expired.
 func (e *expiry) among(blocks []*block.Block) (expiring []*block.Block, err error) {
 	if e == nil {
 		return nil, nil
 	}
-	latest := e.round(e.retention.latestFloors(e.now))
+	latest := e.latest()
 	var set []byte
 	for _, b := range blocks {
 		if b.OldestFine > latest.FineAfter && b.Span.Lo >= latest.RollupsAfter {
@@ -113,12 +123,8 @@ func (db *DB) expireIfDue(ctx context.Context) error {
 	if now < db.graceUntil {
 		return nil
 	}
-	// Each step rewrites a block, so a long retention takes long steps.
-	due := &expiry{db.retention.Load(), now, downsample.Hour}
-	if now-due.retention.latestFloors(now).FineAfter >= 7*downsample.Day {
-		due.step = downsample.Day
-	}
-	cutoffs := due.round(due.retention.latestFloors(due.now))
+	due := &expiry{db.retention.Load(), now, true}
+	cutoffs := due.latest()
 	if cutoffs == db.expiredAt || cutoffs.FineAfter < 0 {
 		return db.noteApplied(due)
 	}
@@ -139,7 +145,7 @@ func (db *DB) closeHours(due *expiry) {
 	defer db.writeMu.Unlock()
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.closedThrough = max(db.closedThrough, due.round(due.retention.latestFloors(due.now)).FineAfter)
+	db.closedThrough = max(db.closedThrough, due.latest().FineAfter)
 }
 
 // withNeighbours returns the blocks of a partition that begin before any of expiring

@@ -54,15 +54,10 @@ func (db *DB) startBackground(ctx context.Context) {
 	}
 }
 
-// syncActive makes unsynced commits durable. If the log cannot, they are sealed instead.
+// syncActive makes unsynced commits durable.
 func (db *DB) syncActive(context.Context) error {
 	_, _, active := db.sources()
-	if active.log.Sync() == nil {
-		return nil
-	}
-	db.writeMu.Lock()
-	defer db.writeMu.Unlock()
-	return db.makeRoom()
+	return db.sync(active.log)
 }
 
 // sealIfDue seals by the wall clock, never by the times of samples.
@@ -165,7 +160,7 @@ func (db *DB) Maintain(ctx context.Context) error {
 	if db.closed {
 		return unavailable(errClosed)
 	}
-	// Expiry comes first because it frees space. No failure holds up another partition.
+	// No failure holds up another partition.
 	err := db.expireIfDue(ctx)
 	blocks, _, _ := db.sources()
 	for _, partition := range compact.Partitions(blocks) {
@@ -196,7 +191,7 @@ func (db *DB) Compact(ctx context.Context, expireNow bool) error {
 	defer db.compactMu.Unlock()
 	var due *expiry
 	if now := db.now(); expireNow || now >= db.graceUntil {
-		due = &expiry{db.retention.Load(), now, downsample.Hour}
+		due = &expiry{retention: db.retention.Load(), now: now}
 	}
 	return db.rewrite(ctx, due, func(partition, expiring []*block.Block) []*block.Block {
 		if len(expiring) == 0 && len(partition) == 1 && partition[0].Compacted {

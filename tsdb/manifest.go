@@ -1,16 +1,12 @@
 package tsdb
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
-	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
 const (
@@ -31,33 +27,6 @@ type manifest struct {
 	// Checkpoints are the IDs of the ledger's files, oldest first.
 	Checkpoints []uint64     `json:"checkpoints,omitempty"`
 	Blocks      []block.Meta `json:"blocks"`
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksumLine(data []byte) []byte {
-	return fmt.Appendf(nil, "crc32c %08x\n", crc32.Checksum(data, castagnoli))
-}
-
-// writeChecked replaces a small file with a line of JSON and a line with its checksum.
-func writeChecked[T any](fs vfs.FS, name string, content T) error {
-	data, err := json.Marshal(content)
-	if err != nil {
-		return err
-	}
-	return vfs.WriteFile(fs, name, slices.Concat(data, []byte("\n"), checksumLine(data)))
-}
-
-func readChecked[T any](fs vfs.FS, name string, content *T) error {
-	file, err := vfs.ReadFile(fs, name)
-	if err != nil {
-		return err
-	}
-	data, checksum, _ := bytes.Cut(file, []byte("\n"))
-	if !bytes.Equal(checksum, checksumLine(data)) {
-		return fmt.Errorf("%s: checksum mismatch: %w", name, ErrCorrupt)
-	}
-	return json.Unmarshal(data, content)
 }
 
 // loadManifest reads the manifest, or starts a new store if the folder has none.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/metadata"
@@ -16,7 +17,7 @@ import (
 
 const (
 	metadataFileName = "metadata"
-	// Past these limits, metadata is not kept. They also bound how often the file is rewritten.
+	// Past these limits, metadata is not kept.
 	maxFamilies          = 100_000
 	maxMetadataPerFamily = 8
 	maxMetadataText      = 4096
@@ -28,6 +29,8 @@ type families = map[string][]metadata.Metadata
 // changes, so it is a file of its own that is replaced whole.
 type metadataFile struct {
 	known atomic.Pointer[families]
+	// writtenAt is in Unix seconds.
+	writtenAt atomic.Int64
 }
 
 type familyMetadata struct {
@@ -57,6 +60,10 @@ func (f *metadataFile) appendIfNew(dst []familyMetadata, family string, m metada
 	if blank || len(family)+len(m.Help)+len(m.Unit) > maxMetadataText || !isNew(*f.known.Load(), family, m) {
 		return dst
 	}
+	// More descriptions than are kept would push each other out at every request.
+	if len((*f.known.Load())[family]) == maxMetadataPerFamily && time.Now().Unix() < f.writtenAt.Load()+60 {
+		return dst
+	}
 	m.Help, m.Unit = strings.Clone(m.Help), strings.Clone(m.Unit)
 	return append(dst, familyMetadata{strings.Clone(family), m})
 }
@@ -78,6 +85,7 @@ func (f *metadataFile) add(folder vfs.FS, updates []familyMetadata) error {
 		return err
 	}
 	f.known.Store(&known)
+	f.writtenAt.Store(time.Now().Unix())
 	return nil
 }
 

@@ -100,3 +100,44 @@ func applyExtras(a *head.Appender, r *codec.Reader) {
 		a.Histogram(r.Bytes())
 	}
 }
+
+// makeRecord appends the samples to b.record.
+func (b *Batch) makeRecord(h *head.Head) {
+	b.names, b.ids = b.names[:0], b.ids[:0]
+	var last int64
+	for _, r := range b.runs {
+		id := uint32(r.ref - 1)
+		if r.ref&spelled != 0 || b.catalog != h.Catalog || !h.Has(id) {
+			id = b.name(r.ref, h)
+		}
+		b.ids = binary.AppendUvarint(binary.AppendVarint(b.ids, int64(id)-last), uint64(r.count))
+		last = int64(id)
+	}
+	b.record = append(codec.AppendBytes(codec.AppendBytes(b.record, b.names), b.ids), b.samples...)
+	// A standby replica's spellings are worth knowing too, though none of its samples are kept.
+	for i := 0; b.decide != nil && i < len(b.series); i++ {
+		if s := &b.series[i]; s.idPlusOne == 0 && s.alias != (Alias{}) {
+			h.Catalog.Add(b.sets[s.lo:s.hi], s.alias)
+		}
+	}
+}
+
+// name returns a series' ID in h, and names it in the record if h's log has not.
+func (b *Batch) name(ref Ref, h *head.Head) uint32 {
+	id, set := uint32(ref-1), b.setOf(ref)
+	switch {
+	case ref&spelled != 0:
+		s := &b.series[ref&^spelled]
+		if s.idPlusOne != 0 {
+			return s.idPlusOne - 1
+		}
+		id = h.Catalog.Add(set, s.alias)
+		s.idPlusOne = id + 1
+	case b.catalog != h.Catalog:
+		id = h.Catalog.Add(set, Alias{})
+	}
+	if !h.Has(id) {
+		b.names = codec.AppendBytes(binary.AppendUvarint(b.names, uint64(id)), set)
+	}
+	return id
+}

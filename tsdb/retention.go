@@ -73,12 +73,12 @@ func (r *Retention) of(set []byte) Lifetime {
 	return r.Default
 }
 
-// latestFloors returns the floors of the shortest lifetimes.
-func (r *Retention) latestFloors(now int64) block.Cutoffs {
-	latest := r.Default.floors(now)
+// latest returns the latest cutoffs of any lifetime.
+func (r *Retention) latest(cutoffsOf func(Lifetime) block.Cutoffs) block.Cutoffs {
+	latest := cutoffsOf(r.Default)
 	for _, o := range r.Overrides {
-		floors := o.floors(now)
-		latest = block.Cutoffs{FineAfter: max(latest.FineAfter, floors.FineAfter), RollupsAfter: max(latest.RollupsAfter, floors.RollupsAfter)}
+		c := cutoffsOf(o.Lifetime)
+		latest = block.Cutoffs{FineAfter: max(latest.FineAfter, c.FineAfter), RollupsAfter: max(latest.RollupsAfter, c.RollupsAfter)}
 	}
 	return latest
 }

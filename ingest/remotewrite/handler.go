@@ -109,10 +109,9 @@ func (req *request) store(r *http.Request) (ingest.Result, error) {
 		return ingest.Result{}, err
 	}
 	// vmagent may send a request again in another compression.
+	req.writer.Once(req.inflated)
 	if key := r.Header.Get("Idempotency-Key"); key != "" {
 		req.writer.Once([]byte(r.URL.Path), []byte(key))
-	} else {
-		req.writer.Once(req.inflated)
 	}
 	return req.writer.Commit()
 }

@@ -37,7 +37,7 @@ func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats
 		}
 	}
 	r.part = r.samples.Slice(within.Run(r.samples.T))
-	return &r.part, r.part.RenewHints()
+	return &r.part, nil
 }
 
 func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
@@ -54,6 +54,9 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	}
 	if stream.flags&unordered != 0 {
 		r.samples.Sort(repeats)
+	}
+	if err := r.samples.RenewHints(); err != nil {
+		return err
 	}
 	r.decoded, r.repeats = stream, repeats
 	return nil

@@ -75,11 +75,7 @@ func (l *Ledger) Entries() []byte { return l.entries }
 // Rollback undoes the transaction.
 func (l *Ledger) Rollback() {
 	for _, key := range l.newMarks {
-		l.marks.find(key).stamp = 0
-	}
-	if len(l.newMarks) > 0 {
-		// They must not count against the limit while their sender tries again.
-		l.marks.sweptAt = 0
+		l.marks.remove(key)
 	}
 	for _, previous := range slices.Backward(l.prevValues) {
 		*l.values.find(Key{previous.hi, previous.lo}) = previous

@@ -28,18 +28,19 @@ type shard[V any] struct {
 	used  int
 }
 
-// probe returns where a key is, or belongs.
-func (s *shard[V]) probe(key Key) *slot[V] {
-	n := uint64(len(s.slots))
-	for at := uint64(key.lo) * n >> 32; ; at++ {
-		if at == n {
+// position returns where a key is, or belongs.
+func (s *shard[V]) position(key Key) int {
+	for at := int(uint64(key.lo) * uint64(len(s.slots)) >> 32); ; at++ {
+		if at == len(s.slots) {
 			at = 0
 		}
 		if slot := &s.slots[at]; slot.hi == key.hi && slot.lo == key.lo || !slot.isUsed() {
-			return slot
+			return at
 		}
 	}
 }
+
+func (s *shard[V]) probe(key Key) *slot[V] { return &s.slots[s.position(key)] }
 
 // find returns a key's slot, or nil.
 func (t *table[V]) find(key Key) *slot[V] {
@@ -63,6 +64,19 @@ func (t *table[V]) insert(key Key, now uint32) *slot[V] {
 		s.used, t.used = s.used+1, t.used+1
 	}
 	return slot
+}
+
+// remove takes out a key that is there, and puts back the entries that may have probed past it.
+func (t *table[V]) remove(key Key) {
+	s := &t.shards[key.hi>>56]
+	at := s.position(key)
+	s.slots[at] = slot[V]{}
+	s.used, t.used = s.used-1, t.used-1
+	for at = (at + 1) % len(s.slots); s.slots[at].isUsed(); at = (at + 1) % len(s.slots) {
+		moved := s.slots[at]
+		s.slots[at] = slot[V]{}
+		*s.probe(Key{moved.hi, moved.lo}) = moved
+	}
 }
 
 func (s *shard[V]) live(now uint32) int {

@@ -84,8 +84,12 @@ func UnmarshalHistogram(data []byte) (Histogram, error) {
 	return Histogram{Int: message.ToIntHistogram()}, nil
 }
 
-// A chunk is rewritten whenever a bucket is added, so it must stay short.
-const maxChunkLen = 240
+// A chunk is rewritten, and all its samples widened, whenever a bucket is added.
+// So it must stay short, and end early if its buckets keep moving.
+const (
+	maxChunkLen = 240
+	maxRecodes  = 6
+)
 
 // AppendHistograms appends a column of hs to dst, as Prometheus's chunks: each is
 // its encoding (byte) and its bytes, with positions in the column for times.
@@ -93,12 +97,13 @@ func AppendHistograms(dst []byte, hs []Histogram) ([]byte, error) {
 	var (
 		chunk    chunkenc.Chunk
 		appender chunkenc.Appender
+		recodes  int
 		err      error
 	)
 	flush := func() {
 		if chunk != nil {
 			dst = codec.AppendBytes(append(dst, byte(chunk.Encoding())), chunk.Bytes())
-			chunk = nil
+			chunk, recodes = nil, 0
 		}
 	}
 	for i, h := range hs {
@@ -110,7 +115,7 @@ func AppendHistograms(dst []byte, hs []Histogram) ([]byte, error) {
 		if h.Int == nil {
 			encoding = chunkenc.EncFloatHistogram
 		}
-		if chunk == nil || chunk.Encoding() != encoding || chunk.NumSamples() >= maxChunkLen {
+		if chunk == nil || chunk.Encoding() != encoding || chunk.NumSamples() >= maxChunkLen || recodes > maxRecodes {
 			flush()
 			if chunk, err = chunkenc.NewEmptyChunk(encoding); err != nil {
 				return nil, err
@@ -130,7 +135,7 @@ func AppendHistograms(dst []byte, hs []Histogram) ([]byte, error) {
 			return nil, err
 		}
 		if next != nil {
-			if !recoded {
+			if recodes++; !recoded {
 				flush()
 			}
 			chunk = next

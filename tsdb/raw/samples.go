@@ -87,7 +87,7 @@ type Repeats uint8
 
 // The ways to treat samples that share a time.
 const (
-	LastWins     Repeats = iota // plain series; but a greater note, which is a version, wins over a later write
+	LastWins     Repeats = iota // plain series; but between two with versions for notes, the greater wins
 	KeepDistinct                // exemplars
 	KeepAll                     // events
 )
@@ -113,18 +113,16 @@ func (s *Samples) Sort(repeats Repeats) bool {
 		if repeats == KeepDistinct {
 			return cmp.Or(s.compareContent(a, b), cmp.Compare(a, b))
 		}
-		if repeats == LastWins && len(s.Notes) > 0 {
-			return cmp.Or(bytes.Compare(s.Notes[a], s.Notes[b]), cmp.Compare(a, b))
-		}
 		return cmp.Compare(a, b)
 	})
 	kept := order[:0]
-	for i, at := range order {
-		if i+1 < len(order) && s.T[order[i+1]] == s.T[at] &&
-			(repeats == LastWins || repeats == KeepDistinct && s.compareContent(at, order[i+1]) == 0) {
-			continue
+	for _, at := range order {
+		switch last := len(kept) - 1; {
+		case last < 0 || s.T[kept[last]] != s.T[at] || repeats == KeepAll || repeats == KeepDistinct && s.compareContent(kept[last], at) != 0:
+			kept = append(kept, at)
+		case len(s.Notes) == 0 || len(s.Notes[at]) == 0 || bytes.Compare(s.Notes[at], s.Notes[kept[last]]) >= 0:
+			kept[last] = at
 		}
-		kept = append(kept, at)
 	}
 	*s = s.pick(kept)
 	return true

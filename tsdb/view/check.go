@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/common/model"
@@ -13,7 +14,7 @@ import (
 
 // check refuses matchers that could only give an empty or a wrong answer.
 func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error {
-	named, matchers := false, s.heeded(matchers)
+	matchers = s.heeded(matchers)
 	tested := make([]string, len(matchers))
 	for i, m := range matchers {
 		switch tested[i] = m.Name; m.Name {
@@ -25,12 +26,9 @@ func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error
 				return err
 			}
 			tested[i] = where.Label
-		case model.MetricNameLabel:
-			named = named || m.Type == labels.MatchEqual || m.Type == labels.MatchRegexp && len(m.SetMatches()) > 0
 		}
 	}
-	// A selector that names no metric is not about the folded ones in particular.
-	if !named || len(matchers) == 1 {
+	if !slices.ContainsFunc(tested, func(name string) bool { return name != model.MetricNameLabel }) {
 		return nil
 	}
 	parts, _, err := s.parts(span)
@@ -57,7 +55,7 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 		rest := []*labels.Matcher{{Type: labels.MatchEqual, Name: index.KindLabel, Value: kind}}
 		for i, m := range matchers {
 			matchesAll := m.Type == labels.MatchRegexp && m.Value == ".*"
-			if tested[i] != index.BucketLabel && fold.Folds(tested[i]) && !matchesAll {
+			if tested[i] != index.BucketLabel && fold.Hides(tested[i], NamesMetrics(matchers)) && !matchesAll {
 				folded = tested[i]
 			} else {
 				rest = append(rest, m)
@@ -77,7 +75,19 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 	return nil
 }
 
+// NamesMetrics reports whether a selector spells out the metrics that it is about.
+func NamesMetrics(matchers []*labels.Matcher) bool {
+	return slices.ContainsFunc(matchers, func(m *labels.Matcher) bool {
+		return m.Name == model.MetricNameLabel && (m.Type == labels.MatchEqual || m.Type == labels.MatchRegexp && len(m.SetMatches()) > 0)
+	})
+}
+
+// NoValueError says that a folded counter cannot be read as samples.
+func NoValueError(metric string, fold *downsample.Fold) error {
+	return fmt.Errorf("%s has no value of its own, since its rule (%s) keeps only its rises: use increase(%[1]s[5m]) or rate", metric, fold.Describe())
+}
+
 // FoldedError says that a label cannot be used because a rule folded it.
 func FoldedError(use, label, metric string, fold *downsample.Fold) error {
-	return fmt.Errorf("%w: cannot %s by %q, which the rule for %s (%s) does not keep as a label", index.ErrBadMatcher, use, label, metric, fold)
+	return fmt.Errorf("%w: cannot %s by %q, which the rule for %s (%s) does not keep as a label", index.ErrBadMatcher, use, label, metric, fold.Describe())
 }

@@ -3,12 +3,9 @@ package view
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/exemplar"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -118,87 +115,4 @@ func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name s
 		}
 		return p.index.ValuesWhere(name, p.isAlive(span))
 	})
-}
-
-// Exemplars returns the exemplars within a span of the series that match any selector.
-func (s *Snapshot) Exemplars(ctx context.Context, span downsample.Span, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, error) {
-	var results []exemplar.QueryResult
-	var b labels.ScratchBuilder
-	for _, matchers := range selectors {
-		sel, err := s.selectAny(span, append(slices.Clip(matchers), onlyExemplars))
-		if err != nil {
-			return nil, err
-		}
-		r := sel.NewReader()
-		for i := range sel.Series {
-			samples, err := r.Samples(i, span)
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return nil, err
-			}
-			result := exemplar.QueryResult{SeriesLabels: sel.Labels(i, nil, &b)}
-			for j, t := range samples.T {
-				result.Exemplars = append(result.Exemplars, exemplar.Exemplar{Labels: index.Labels(samples.Notes[j], &b), Value: samples.V[j], Ts: t, HasTs: true})
-			}
-			if len(result.Exemplars) > 0 {
-				results = append(results, result)
-			}
-		}
-	}
-	slices.SortFunc(results, func(a, b exemplar.QueryResult) int { return labels.Compare(a.SeriesLabels, b.SeriesLabels) })
-	return slices.CompactFunc(results, func(a, b exemplar.QueryResult) bool { return labels.Equal(a.SeriesLabels, b.SeriesLabels) }), nil
-}
-
-// Cardinality tells which metrics and labels make the most series.
-type Cardinality struct {
-	Series, LabelPairs int
-	MinTime, MaxTime   int64
-
-	SeriesByMetric, ValuesByLabel, BytesByLabel, SeriesByPair []Count
-}
-
-// A Count is one row of a ranking.
-type Count struct {
-	Name  string
-	Value uint64
-}
-
-// Cardinality ranks the series that have samples within a span.
-func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, error) {
-	sel, err := s.Select(span)
-	if err != nil {
-		return Cardinality{}, err
-	}
-	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.Fold != nil && s.Fold.Idle })
-	series := map[labels.Label]uint64{}
-	var all downsample.Span
-	for i := range sel.Series {
-		reader, id := sel.named(i)
-		reader.EachLabel(id, func(name, value string) { series[labels.Label{Name: name, Value: value}]++ })
-		all = all.Hull(sel.Span(i))
-	}
-	byMetric, values, bytes, byPair := map[string]uint64{}, map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
-	for pair, n := range series {
-		if pair.Name == index.KindLabel {
-			continue
-		}
-		if pair.Name == model.MetricNameLabel {
-			byMetric[strings.Clone(pair.Value)] = n
-		}
-		values[pair.Name]++
-		bytes[pair.Name] += n * uint64(len(pair.Name)+len(pair.Value))
-		byPair[pair.Name+"="+pair.Value] = n
-	}
-	return Cardinality{
-		len(sel.Series), len(byPair), min(all.Lo+1, all.Hi), all.Hi,
-		top(byMetric, limit), top(values, limit), top(bytes, limit), top(byPair, limit),
-	}, nil
-}
-
-func top(counts map[string]uint64, limit int) []Count {
-	ranking := make([]Count, 0, len(counts))
-	for name, n := range maps.All(counts) {
-		ranking = append(ranking, Count{name, n})
-	}
-	slices.SortFunc(ranking, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Name, b.Name)) })
-	return ranking[:min(limit, len(ranking))]
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/storage"
@@ -99,6 +100,11 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 	if err != nil {
 		return storage.ErrSeriesSet(err)
 	}
+	onlyLabels := hints != nil && hints.Func == "series"
+	if onlyLabels && hints.Limit > 0 {
+		// Any will do, with room for twins, and the rest need no labels built.
+		sel.Series = sel.Series[:min(len(sel.Series), 8*min(hints.Limit, len(sel.Series)))]
+	}
 	reader := sel.NewReader()
 	q.readers = append(q.readers, reader)
 	if err := ctx.Err(); err != nil {
@@ -109,12 +115,19 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 		s, n := &sel.Series[named.number], len(set.series)
 		switch {
 		case !sel.Span(named.number).Overlaps(span):
+		case !onlyLabels && s.Fold != nil && s.Fold.Kind == downsample.KindCounter:
+			// Its rises would pass for a running total.
+			err := NoValueError(named.labels.Get(model.MetricNameLabel), s.Fold)
+			if NamesMetrics(matchers) {
+				return storage.ErrSeriesSet(err)
+			}
+			set.warnings.Add(err)
 		case n > 0 && labels.Equal(set.series[n-1].labels, named.labels):
 			set.series[n-1].twins = append(set.series[n-1].twins, named.number)
 		default:
 			set.series = append(set.series, storedSeries{namedSeries: named, reader: reader, span: span})
 		}
-		if s.RolledThrough > span.Lo && set.warnings == nil && (hints == nil || hints.Func != "series") {
+		if s.RolledThrough > span.Lo && !onlyLabels {
 			set.warnings.Add(ErrRawExpired)
 		}
 	}
