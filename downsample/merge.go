@@ -60,8 +60,8 @@ func (r *Rows) AppendMergedValues(src *Rows, runs []Run, need Columns) {
 // MayDrop reports whether merging any rows of a run could give a Dropped other than 0, which is rare.
 func (r *Rows) MayDrop(run Run) bool {
 	column := r.Column(Dropped)
-	r.falls = appendFalls(r.falls[:0], r, run)
-	return len(r.falls) > 0 || column != nil && !isZero(column[run.Lo:run.Hi])
+	after := r.Column(First)[run.Lo+1 : run.Hi]
+	return nextFall(after, r.Column(Last)[run.Lo:]) < len(after) || column != nil && !isZero(column[run.Lo:run.Hi])
 }
 
 func pickFirst[T int64 | float64](dst, column []T, runs []Run) {
@@ -217,17 +217,8 @@ func (r *Rows) meanFrom(origin float64, row int32) float64 {
 func appendFalls(dst []int32, src *Rows, run Run) []int32 {
 	after := src.Column(First)[run.Lo+1 : run.Hi]
 	before := src.Column(Last)[run.Lo:][:len(after)]
-	for i := 0; i < len(after); i++ {
-		// Falls are rare, and four comparisons share one turn of the loop.
-		for ; i+4 < len(after); i += 4 {
-			a, b := (*[4]float64)(after[i:]), (*[4]float64)(before[i:])
-			if a[0] < b[0] || a[1] < b[1] || a[2] < b[2] || a[3] < b[3] {
-				break
-			}
-		}
-		if after[i] < before[i] {
-			dst = append(dst, run.Lo+1+int32(i))
-		}
+	for i := nextFall(after, before); i < len(after); i += 1 + nextFall(after[i+1:], before[i+1:]) {
+		dst = append(dst, run.Lo+1+int32(i))
 	}
 	return dst
 }

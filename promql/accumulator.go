@@ -28,28 +28,48 @@ const cellSize = 24
 // An accumulator is a group's cells at the steps from one on. A group whose
 // series lived for a short while needs no cells for the rest of the query.
 type accumulator struct {
-	from  int
-	cells []cell
+	from int
+	// The cells lie in columns, for the sake of vector instructions.
+	counts, values, rests []float64
 }
 
-// cover makes room for the steps from from to to, and returns their cells.
+func (a *accumulator) to() int { return a.from + len(a.counts) }
+
+func (a *accumulator) cell(step int) cell {
+	return cell{a.counts[step-a.from], a.values[step-a.from], a.rests[step-a.from]}
+}
+
+func (a *accumulator) add(op parser.ItemType, step int, more cell) {
+	c := a.cell(step)
+	c.merge(op, more)
+	a.counts[step-a.from], a.values[step-a.from], a.rests[step-a.from] = c.count, c.value, c.rest
+}
+
+// cover makes room for the steps from from to to, and returns how many cells that took.
 // It leaves room to spare, within limit steps, so that it need not grow often.
-func (a *accumulator) cover(from, to, limit int) []cell {
-	if len(a.cells) == 0 {
-		a.from, a.cells = from, make([]cell, to-from)
-	} else if end := a.from + len(a.cells); from < a.from || to > end {
-		lo, hi := a.from, end
-		if from < lo {
-			lo = max(min(from, lo-len(a.cells)), 0)
-		}
-		if to > hi {
-			hi = max(to, min(hi+len(a.cells), limit))
-		}
-		cells := make([]cell, hi-lo)
-		copy(cells[a.from-lo:], a.cells)
-		a.from, a.cells = lo, cells
+func (a *accumulator) cover(from, to, limit int) int {
+	size := len(a.counts)
+	if size == 0 {
+		a.from = from
 	}
-	return a.cells[from-a.from : to-a.from]
+	lo, hi := a.from, a.to()
+	if from >= lo && to <= hi {
+		return 0
+	}
+	if from < lo {
+		lo = max(min(from, lo-size), 0)
+	}
+	if to > hi {
+		hi = max(to, min(hi+size, limit))
+	}
+	n := hi - lo
+	all := make([]float64, 3*n)
+	for i, column := range [...]*[]float64{&a.counts, &a.values, &a.rests} {
+		copy(all[i*n+a.from-lo:], *column)
+		*column = all[i*n:][:n]
+	}
+	a.from = lo
+	return n - size
 }
 
 // accumulate adds a series to a group.
@@ -57,32 +77,21 @@ func (p *planner) accumulate(op parser.ItemType, a *accumulator, series points, 
 	if len(series.values) == 0 {
 		return nil
 	}
-	before := len(a.cells)
-	cells := a.cover(series.from, series.to(), g.n)[:len(series.values)]
-	switch op {
-	case parser.SUM, parser.AVG:
-		addToSums(cells, series.values)
-	default:
-		for i, v := range series.values {
-			if !isAbsent(v) {
-				cells[i].merge(op, cell{count: 1, value: v})
-			}
+	if added := a.cover(series.from, series.to(), g.n); added > 0 {
+		if err := p.reserve(added * cellSize); err != nil {
+			return err
 		}
 	}
-	if len(a.cells) == before {
+	if at := series.from - a.from; op != parser.MIN && op != parser.MAX && op != parser.STDDEV && op != parser.STDVAR {
+		downsample.Tally(a.values[at:], a.rests[at:], a.counts[at:], series.values)
 		return nil
 	}
-	return p.reserve((len(a.cells) - before) * cellSize)
-}
-
-func addToSums(cells []cell, values []float64) {
-	cells = cells[:len(values)]
-	for i, v := range values {
-		if c := &cells[i]; !isAbsent(v) {
-			sum, lost := downsample.AddExactly(c.value, v)
-			c.count, c.value, c.rest = c.count+1, sum, c.rest+lost
+	for i, v := range series.values {
+		if !isAbsent(v) {
+			a.add(op, series.from+i, cell{count: 1, value: v})
 		}
 	}
+	return nil
 }
 
 func (c *cell) merge(op parser.ItemType, o cell) {
@@ -105,20 +114,20 @@ func (c *cell) merge(op parser.ItemType, o cell) {
 }
 
 func (a *accumulator) merge(op parser.ItemType, o *accumulator) {
-	if len(o.cells) == 0 {
+	if len(o.counts) == 0 {
 		return
 	}
-	cells := a.cover(o.from, o.from+len(o.cells), 0)
-	for i, c := range o.cells {
-		cells[i].merge(op, c)
+	a.cover(o.from, o.to(), 0)
+	for step := o.from; step < o.to(); step++ {
+		a.add(op, step, o.cell(step))
 	}
 }
 
 // finish declines a mean whose sum has overflowed.
 func (a *accumulator) finish(op parser.ItemType) (points, error) {
-	values := make([]float64, len(a.cells))
-	for i, c := range a.cells {
-		values[i] = c.finish(op)
+	values := make([]float64, len(a.counts))
+	for i := range values {
+		values[i] = a.cell(a.from + i).finish(op)
 	}
 	if op == parser.AVG && slices.ContainsFunc(values, isInf) {
 		return points{}, errDeclined

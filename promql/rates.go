@@ -1,6 +1,7 @@
 package promql
 
 import (
+	"math"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -24,6 +25,7 @@ type stretch struct {
 	// factor is what a change is multiplied by, or 0 for a single sample.
 	factor float64
 	// A counter that starts below about this share of its change would be stretched to below zero.
+	// It is NaN for a single sample.
 	nearZero float64
 
 	sampled, before, after, per float64
@@ -55,7 +57,7 @@ func (e extrapolation) stretches(l *layout) []stretch {
 
 func (e extrapolation) stretch(f fit) stretch {
 	if f.count < 2 {
-		return stretch{}
+		return stretch{nearZero: math.NaN()}
 	}
 	s := stretch{sampled: seconds(f.sampled), before: seconds(f.before), after: seconds(f.after), per: 1}
 	// A series that seems to start or end inside the window is stretched by only half an interval.
@@ -89,7 +91,7 @@ func (s *stretch) counterFactor(first, change float64) float64 {
 
 // finish takes each window's first and last value straight from its rows, which is all that merging them would do.
 func (e extrapolation) finish(s *scanner, out []float64) {
-	runs, stretches := s.layout.runs[:len(out)], e.stretches(&s.layout)[:len(out)]
+	runs, stretches := s.layout.runs[:len(out)], e.stretches(&s.layout)
 	firsts, lasts := s.rows.Column(downsample.First), s.rows.Column(downsample.Last)
 	var dropped []float64
 	if e.counter && s.rows.MayDrop(downsample.Run{Lo: runs[0].Lo, Hi: runs[len(runs)-1].Hi}) {
@@ -97,25 +99,43 @@ func (e extrapolation) finish(s *scanner, out []float64) {
 		s.mergeInto(&s.merged, 1<<downsample.Dropped)
 		dropped = s.merged.Values[downsample.Dropped]
 	}
-	counter := e.counter
-	for k, run := range runs {
-		stretch, first := &stretches[k], firsts[run.Lo]
-		change := lasts[run.Hi-1] - first
-		if k < len(dropped) && dropped[k] != 0 {
+	for k := 0; k < len(out); k++ {
+		if dropped == nil {
+			if k += stretchUsual(out[k:], firsts, lasts, runs[k:], stretches[k:]); k == len(out) {
+				return
+			}
+		}
+		stretch, first := &stretches[k], firsts[runs[k].Lo]
+		change := lasts[runs[k].Hi-1] - first
+		if dropped != nil && dropped[k] != 0 {
 			change += dropped[k]
 		}
-		if out[k] = change * stretch.factor; stretch.factor == 0 || counter && first <= change*stretch.nearZero && change > 0 {
-			out[k] = stretch.exceptional(first, change)
+		switch {
+		case stretch.factor == 0:
+			out[k] = absent
+		case e.counter && first < change*stretch.nearZero:
+			out[k] = change * stretch.counterFactor(first, change)
+		default:
+			out[k] = change * stretch.factor
 		}
 	}
 }
 
+// stretchUsual does the windows up to the first that needs a closer look, and returns
+// how many that is. It is apart so that its few variables stay in registers.
+//
 //go:noinline
-func (s *stretch) exceptional(first, change float64) float64 {
-	if s.factor == 0 {
-		return absent
+func stretchUsual(out, firsts, lasts []float64, runs []downsample.Run, stretches []stretch) int {
+	out, stretches = out[:len(runs)], stretches[:len(runs)]
+	for k, run := range runs {
+		stretch, first := &stretches[k], firsts[run.Lo]
+		change := lasts[run.Hi-1] - first
+		if !(first >= change*stretch.nearZero) {
+			return k
+		}
+		out[k] = change * stretch.factor
 	}
-	return change * s.counterFactor(first, change)
+	return len(runs)
 }
 
 // An instant is irate or idelta: the change between a window's last two samples.

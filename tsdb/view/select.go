@@ -120,17 +120,34 @@ func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (
 	if err := sel.join(all, sources > 1 && len(all) > 1); err != nil {
 		return nil, err
 	}
-	for i := range parts {
-		found := byKey[parts[i].key]
-		parts[i].visit(found.ids, span, func(at int, life raw.Life, stream head.Stream) {
-			series := &sel.Series[found.numbers[at]]
-			series.RolledThrough, series.Traits = max(series.RolledThrough, life.RolledThrough), series.Traits|life.Traits
-			sel.members[series.hi] = member{life.Span, stream, found.ids[at], int32(i)}
-			series.hi++
-		})
+	for lo := 0; lo < len(parts); {
+		hi := lo + 1
+		for hi < len(parts) && parts[hi].key == parts[lo].key {
+			hi++
+		}
+		sel.addMembers(lo, hi, byKey[parts[lo].key], span)
+		lo = hi
 	}
 	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.lo == s.hi })
 	return sel, nil
+}
+
+// addMembers adds the members from neighbouring parts that share an index. Taking
+// a few series at a time keeps their members in the cache, and lets writers in.
+func (sel *Selection) addMembers(lo, hi int, found *matches, span downsample.Span) {
+	const few = 256
+	for from := 0; from < len(found.ids); from += few {
+		ids, numbers := found.ids[from:min(from+few, len(found.ids))], found.numbers[from:]
+		for part := lo; part < hi; part++ {
+			sel.parts[part].visit(ids, span, func(i int, life raw.Life, stream head.Stream) {
+				series := &sel.Series[numbers[i]]
+				series.RolledThrough, series.Traits = max(series.RolledThrough, life.RolledThrough), series.Traits|life.Traits
+				m := &sel.members[series.hi]
+				m.span, m.stream, m.id, m.part = life.Span, stream, ids[i], int32(part)
+				series.hi++
+			})
+		}
+	}
 }
 
 // join numbers the series that were found, and leaves each room for a member from every
