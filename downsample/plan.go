@@ -48,7 +48,8 @@ func NewPlan(windows []Span, demand Demand, rolledThrough int64) *Plan {
 	slices.Sort(starts)
 	slices.Sort(ends)
 
-	p := &Plan{Demand: demand, rolledThrough: rolledThrough, Pieces: make([]Span, 0, len(windows))}
+	p := &Plan{Demand: demand, rolledThrough: rolledThrough, Pieces: make([]Span, 0, len(windows)+8)}
+	p.Tiers[Fine] = make([]Span, 0, len(windows)+8)
 	var previous int64
 	for open := 0; len(ends) > 0; {
 		edge, change := ends[0], -1
@@ -93,7 +94,10 @@ func (p *Plan) add(piece Span) {
 	if p.FineOnly {
 		rollable.Hi = min(piece.Hi, p.rolledThrough)
 	}
-	hours := Span{Ceil(rollable.Lo, Hour), Floor(rollable.Hi, Hour)}
+	var hours Span
+	if rollable.Hi-rollable.Lo >= Hour {
+		hours = Span{Ceil(rollable.Lo, Hour), Floor(rollable.Hi, Hour)}
+	}
 	if hours.Empty() {
 		p.assign(Fine, piece)
 		return

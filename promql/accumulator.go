@@ -123,9 +123,9 @@ func (a *accumulator) merge(op parser.ItemType, o *accumulator) {
 	}
 }
 
-// finish declines a mean whose sum has overflowed.
+// finish uses the accumulator up. It declines a mean whose sum has overflowed.
 func (a *accumulator) finish(op parser.ItemType) (points, error) {
-	values := make([]float64, len(a.counts))
+	values := a.values
 	for i := range values {
 		values[i] = a.cell(a.from + i).finish(op)
 	}

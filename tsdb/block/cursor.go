@@ -25,9 +25,10 @@ type Scratch struct {
 type Cursor struct {
 	*Scratch
 	contents *Contents
-	pages    [numTables]page
 	days     []dayCursor
-	tiers    [downsample.NumTiers]tierCursor
+	// These are made when first needed, since most queries use few of them.
+	pages [numTables]*page
+	tiers [downsample.NumTiers]*tierCursor
 }
 
 // A dayCursor remembers how the last series' times were cut, since its neighbours share them.
@@ -51,6 +52,9 @@ func (c *Contents) NewCursor(scratch *Scratch) *Cursor {
 }
 
 func (c *Cursor) fixed(table int, id uint32) ([]byte, error) {
+	if c.pages[table] == nil {
+		c.pages[table] = new(page)
+	}
 	return c.pages[table].record(&c.contents.tables[table], id)
 }
 
@@ -221,7 +225,10 @@ func (c *Cursor) Spans(plan *downsample.Plan, tier downsample.Tier) []downsample
 
 // Rollup returns a series' hourly or daily rows, or nil. The caller must not change them.
 func (c *Cursor) Rollup(id uint32, tier downsample.Tier, want Want) (*downsample.Rollup, error) {
-	t := &c.tiers[tier]
+	if c.tiers[tier] == nil {
+		c.tiers[tier] = new(tierCursor)
+	}
+	t := c.tiers[tier]
 	found, err := c.loadShape(t, tier, id)
 	if !found || err != nil {
 		return nil, c.wrap(id, err)
@@ -260,6 +267,6 @@ func (c *Cursor) loadShape(t *tierCursor, tier downsample.Tier, id uint32) (foun
 
 // Cut returns where a plan's spans fall among the rows that Rollup last returned for a tier.
 func (c *Cursor) Cut(tier downsample.Tier, spans []downsample.Span) *downsample.Cut {
-	t := &c.tiers[tier]
+	t := c.tiers[tier]
 	return t.cutter.Cut(&t.rollup.Rows, spans, false)
 }

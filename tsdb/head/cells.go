@@ -1,6 +1,9 @@
 package head
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Streams grow in small cells, each of which ends with the address
 // of the next. Written bytes never move or change, so readers need no lock.
@@ -67,7 +70,10 @@ func (c *cells) write(tail uint32, data []byte) uint32 {
 func (c *cells) appendStream(dst []byte, first, tail uint32) []byte {
 	for first/cellSize != tail/cellSize {
 		cell := c.cell(first)
-		dst = append(dst, cell[:cellSpace]...)
+		// Copying a fixed width takes two moves, where append would call memmove.
+		dst = slices.Grow(dst, cellSize)
+		*(*[cellSize]byte)(dst[len(dst) : len(dst)+cellSize]) = *cell
+		dst = dst[:len(dst)+cellSpace]
 		first = binary.LittleEndian.Uint32(cell[cellSpace:])
 	}
 	return append(dst, c.cell(first)[:tail%cellSize]...)

@@ -102,21 +102,26 @@ func (s *Samples) Sort(repeats Repeats) bool {
 	if ordered {
 		return false
 	}
-	order := make([]int32, s.Len())
-	for i := range order {
-		order[i] = int32(i)
+	type key struct {
+		t  int64
+		at int32
 	}
-	slices.SortFunc(order, func(a, b int32) int {
-		if s.T[a] != s.T[b] {
-			return cmp.Compare(s.T[a], s.T[b])
+	order := make([]key, s.Len())
+	for i, t := range s.T {
+		order[i] = key{t, int32(i)}
+	}
+	slices.SortFunc(order, func(a, b key) int {
+		switch {
+		case a.t != b.t:
+			return int(min(max(a.t-b.t, -1), 1))
+		case repeats == KeepDistinct:
+			return cmp.Or(s.compareContent(a.at, b.at), int(a.at-b.at))
 		}
-		if repeats == KeepDistinct {
-			return cmp.Or(s.compareContent(a, b), cmp.Compare(a, b))
-		}
-		return cmp.Compare(a, b)
+		return int(a.at - b.at)
 	})
-	kept := order[:0]
-	for _, at := range order {
+	kept := make([]int32, 0, len(order))
+	for _, next := range order {
+		at := next.at
 		switch last := len(kept) - 1; {
 		case last < 0 || s.T[kept[last]] != s.T[at] || repeats == KeepAll || repeats == KeepDistinct && s.compareContent(kept[last], at) != 0:
 			kept = append(kept, at)

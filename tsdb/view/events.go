@@ -35,7 +35,7 @@ func (r *Reader) eachEventRollup(m *member, fold *downsample.Fold, plan *downsam
 		}
 	}
 	return r.eachFineEvents(m, fold, fine, want, func(rollup *downsample.Rollup, spans []downsample.Span) error {
-		cut := source.cutter.Cut(&rollup.Rows, spans, plan.SplitLast)
+		cut := r.cutter.Cut(&rollup.Rows, spans, plan.SplitLast)
 		r.addRollups(cut)
 		return do(rollup, cut)
 	})

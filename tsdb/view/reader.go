@@ -51,7 +51,7 @@ type Reader struct {
 type source struct {
 	cursor *block.Cursor
 	head   *head.Reader
-	cutter downsample.Cutter
+	cutter *downsample.Cutter
 }
 
 // NewReader returns a reader of the selection's series.
@@ -65,7 +65,7 @@ func (r *Reader) source(m *member) *source {
 		if p := &r.sel.parts[m.part]; p.block != nil {
 			s.cursor = p.block.NewCursor(&r.scratch)
 		} else {
-			s.head = p.head.NewReader()
+			s.head, s.cutter = p.head.NewReader(), new(downsample.Cutter)
 		}
 	}
 	return s
@@ -209,7 +209,7 @@ func (r *Reader) appendPlain(m *member, plan *downsample.Plan) error {
 	if source.head != nil {
 		s, err := source.head.Read(m.stream, extent, raw.LastWins)
 		if err == nil {
-			r.RawSamples += int64(r.appendRaw(s, &source.cutter, plan))
+			r.RawSamples += int64(r.appendRaw(s, source.cutter, plan))
 		}
 		return err
 	}

@@ -1,6 +1,7 @@
 package promapi
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -25,39 +26,46 @@ func NewClient(baseURL string) *Client {
 // Call requests any path, with a bearer token unless that is empty, and
 // returns the body of a 2xx. Any other status is an error.
 func (c *Client) Call(ctx context.Context, method, path, token string) ([]byte, error) {
+	var body bytes.Buffer
+	err := c.copy(ctx, &body, method, path, token)
+	return body.Bytes(), err
+}
+
+func (c *Client) copy(ctx context.Context, dst io.Writer, method, path, token string) error {
 	req, err := http.NewRequestWithContext(ctx, method, c.baseURL+path, http.NoBody)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	body, err := io.ReadAll(resp.Body)
-	if err == nil && resp.StatusCode/100 != 2 {
-		err = fmt.Errorf("%s %s: %s: %.1024s", method, req.URL.Path, resp.Status, body)
+	if resp.StatusCode/100 != 2 {
+		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
+		return fmt.Errorf("%s %s: %s: %s", method, req.URL.Path, resp.Status, reason)
 	}
-	return body, err
+	_, err = io.Copy(dst, resp.Body)
+	return err
 }
 
-// Fetch returns the undecoded answer to r, so that timing it times the server.
-func (c *Client) Fetch(ctx context.Context, r Request) ([]byte, error) {
-	return c.Call(ctx, http.MethodGet, "/api/v1/"+r.path+"?"+r.params.Encode(), "")
+// Fetch copies the undecoded answer to r. Timing that with io.Discard times the server.
+func (c *Client) Fetch(ctx context.Context, dst io.Writer, r Request) error {
+	return c.copy(ctx, dst, http.MethodGet, "/api/v1/"+r.path+"?"+r.params.Encode(), "")
 }
 
 // Ask returns the decoded answer to r.
 func (c *Client) Ask(ctx context.Context, r Request) (Answer, error) {
-	body, err := c.Fetch(ctx, r)
-	if err != nil {
+	var body bytes.Buffer
+	if err := c.Fetch(ctx, &body, r); err != nil {
 		return Answer{}, fmt.Errorf("%v: %w", r, err)
 	}
-	answer, err := decode(body)
+	answer, err := decode(body.Bytes())
 	if err != nil {
-		return Answer{}, fmt.Errorf("%v: decode %.200q: %w", r, body, err)
+		return Answer{}, fmt.Errorf("%v: decode %.200q: %w", r, body.Bytes(), err)
 	}
 	return answer, nil
 }

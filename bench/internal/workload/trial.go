@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -127,7 +128,7 @@ func (t *trial) timeQuery(ctx context.Context, q query) error {
 	var runs []time.Duration
 	for began := time.Now(); len(runs) < t.options.Runs || time.Since(began) < minTiming; {
 		sent := time.Now()
-		if _, err := t.server.Fetch(ctx, request); err != nil {
+		if err := t.server.Fetch(ctx, io.Discard, request); err != nil {
 			return err
 		}
 		runs = append(runs, time.Since(sent))
