@@ -116,11 +116,9 @@ func DropStale(times []int64, values []float64) ([]int64, []float64) {
 // Events appends the rows of events, which are in time order. Each row is
 // stamped with its end. hash gives an event's hash for a unique label, or 0.
 func (r *Roller) Events(dst *Rollup, times []int64, values []float64, granularity int64, hash func(event int32, label int) uint64) {
-	start := dst.Len()
 	src := Samples(times, values)
 	r.runs = AppendRuns(r.runs[:0], times, granularity)
-	dst.AppendMerged(&src, r.runs, AllColumns)
-	dst.forgetOrder(start, granularity)
+	dst.appendEvents(&src, r.runs, granularity)
 	for label := range dst.Sketches {
 		column := &dst.Sketches[label]
 		for _, run := range r.runs {
@@ -135,17 +133,21 @@ func (r *Roller) Events(dst *Rollup, times []int64, values []float64, granularit
 	}
 }
 
-// forgetOrder makes the rows from start on into rows of events, which keep
-// nothing that depends on the order in which they came.
-func (r *Rows) forgetOrder(start int, width int64) {
+// eventColumns are those that do not depend on the order in which events came.
+const eventColumns Columns = 1<<Count | 1<<Min | 1<<Max | 1<<Sum | 1<<SumError
+
+// appendEvents is AppendMerged for rows of events, which are stamped with their ends.
+// The other columns get what costs nothing to store.
+func (r *Rows) appendEvents(src *Rows, runs []Run, width int64) {
+	start := r.Len()
+	r.AppendMerged(src, runs, eventColumns)
 	for row := start; row < r.Len(); row++ {
 		r.LastT[row] = Ceil(r.LastT[row], width)
 	}
 	copy(r.FirstT[start:], r.LastT[start:])
-	copy(r.Values[First][start:], r.Values[Min][start:])
-	copy(r.Values[Last][start:], r.Values[Max][start:])
-	for _, c := range [...]Column{M2, Resets, Dropped, Changes} {
-		clear(r.Values[c][start:])
+	r.Values[First], r.Values[Last] = append(r.Values[First], r.Values[Min][start:]...), append(r.Values[Last], r.Values[Max][start:]...)
+	for c := range (AllColumns &^ eventColumns &^ (1<<First | 1<<Last)).All {
+		r.Values[c] = append(r.Values[c], make([]float64, len(runs))...)
 	}
 }
 
@@ -153,11 +155,11 @@ func (r *Rows) forgetOrder(start int, width int64) {
 // src has any. It sorts src's rows, which leaves them apart from their sketches.
 func (r *Roller) Coarsen(dst, src *Rollup, width int64, events bool) error {
 	order := r.sorter.Sort(&src.Rows, AllColumns)
-	start := dst.Len()
 	r.runs = AppendRuns(r.runs[:0], src.LastT, width)
-	dst.AppendMerged(&src.Rows, r.runs, AllColumns)
 	if events {
-		dst.forgetOrder(start, width)
+		dst.appendEvents(&src.Rows, r.runs, width)
+	} else {
+		dst.AppendMerged(&src.Rows, r.runs, AllColumns)
 	}
 	for label := range dst.Sketches {
 		to, from := &dst.Sketches[label], &src.Sketches[label]

@@ -1,6 +1,7 @@
 package downsample
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -53,9 +54,10 @@ func (s *Sketch) Merge(other *Sketch) {
 
 // Estimate returns the number of distinct hashes counted.
 func (s *Sketch) Estimate() uint64 {
-	if !s.dense && len(s.keys) <= maxSurelySparseKeys {
-		// The library's correction for colliding keys rounds to nothing here.
-		return uint64(len(s.keys))
+	if !s.dense && isSurelySparse(s.keys) {
+		// Linear counting, which allows for the keys that collide.
+		const possible = 1 << 25
+		return uint64(possible * math.Log(possible/float64(possible-len(s.keys))))
 	}
 	scratch := borrowSketchScratch()
 	defer scratch.release()

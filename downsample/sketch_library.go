@@ -94,8 +94,24 @@ func libraryEstimate(form []byte) uint64 {
 	return sketch.Estimate()
 }
 
-func libraryWouldBeDense(keys []sketchKey) bool {
+// isSurelySparse bounds the size of the keys' gaps without sorting them. A gap takes two
+// bytes at most, but for those that lead to a rare key, and the few large ones that fit among the others.
+func isSurelySparse(keys []sketchKey) bool {
 	if len(keys) <= maxSurelySparseKeys {
+		return true
+	}
+	const commonRange = 1 << 26
+	size := 2*len(keys) + commonRange>>14 + commonRange>>21
+	for i := 0; i < len(keys) && size <= maxLibrarySparseBytes; i++ {
+		if keys[i] >= firstRareKey {
+			size += binary.MaxVarintLen32 - 2
+		}
+	}
+	return size <= maxLibrarySparseBytes
+}
+
+func libraryWouldBeDense(keys []sketchKey) bool {
+	if isSurelySparse(keys) {
 		return false
 	}
 	scratch := borrowSketchScratch()

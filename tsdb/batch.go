@@ -48,10 +48,11 @@ type Batch struct {
 	// Samples within safe need no further look.
 	safe downsample.Span
 
-	sets          []byte
-	series        []spelledSeries
-	byHash        map[xxh3.Uint128]Ref
-	seed          uint64
+	sets   []byte
+	series []spelledSeries
+	// kindRefs are the series of events and exemplars, by their numbers in kindNumbers.
+	kindRefs      []Ref
+	kindNumbers   index.Numbering
 	runs          []run
 	samples       []byte
 	lastT, oldest int64
@@ -59,7 +60,9 @@ type Batch struct {
 	metadata      []familyMetadata
 
 	floor      floorCache
-	kinds      map[*downsample.Fold]string
+	kinds      map[*downsample.Fold]*kind
+	lastFold   *downsample.Fold
+	lastKind   *kind
 	set, data  []byte
 	names, ids []byte
 	record     []byte
@@ -79,12 +82,13 @@ type run struct {
 
 // NewBatch returns an empty batch.
 func (db *DB) NewBatch() *Batch {
-	return &Batch{db: db, kinds: map[*downsample.Fold]string{}, byHash: map[xxh3.Uint128]Ref{}, seed: rand.Uint64()}
+	return &Batch{db: db, kinds: map[*downsample.Fold]*kind{}}
 }
 
 // Reset empties the batch.
 func (b *Batch) Reset() {
-	clear(b.byHash)
+	b.kindNumbers.Reset()
+	b.kindRefs = b.kindRefs[:0]
 	b.catalog, b.safe, b.lastT, b.floor, b.decide = nil, downsample.Span{}, 0, floorCache{}, nil
 	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
 }
@@ -119,20 +123,32 @@ func (b *Batch) Series(alias Alias, ls []Label) Ref {
 
 // EventSeries returns the series of events that a rule folds into the labels ls.
 func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
-	kind, ok := b.kinds[fold]
-	if !ok {
-		// Rules come and go, and a batch may last as long as the process.
-		if len(b.kinds) >= 256 {
-			clear(b.kinds)
+	if fold != b.lastFold {
+		kind, ok := b.kinds[fold]
+		if !ok {
+			// Rules come and go, and a batch may last as long as the process.
+			if len(b.kinds) >= 256 {
+				clear(b.kinds)
+			}
+			kind = newKind(fold.String(), len(fold.Unique))
+			b.kinds[fold] = kind
 		}
-		kind = fold.String()
-		b.kinds[fold] = kind
+		b.lastFold, b.lastKind = fold, kind
 	}
 	b.set = appendSet(b.set[:0], ls)
-	ref := b.spellKind(b.set, kind)
-	b.series[ref&^spelled].hashes = len(fold.Unique)
-	return ref
+	return b.spellKind(b.set, b.lastKind)
 }
+
+// A kind is a value of KindLabel, with a seed under which its series are told from others.
+type kind struct {
+	text   string
+	seed   uint64
+	hashes int // in each event
+}
+
+func newKind(text string, hashes int) *kind { return &kind{text, rand.Uint64(), hashes} }
+
+var exemplarKind = newKind(index.ExemplarKind, 0)
 
 func appendSet(dst []byte, ls []Label) []byte {
 	for _, l := range ls {
@@ -141,18 +157,16 @@ func appendSet(dst []byte, ls []Label) []byte {
 	return dst
 }
 
-func (b *Batch) spellKind(set []byte, kind string) Ref {
-	lo := len(b.sets)
-	b.sets = index.WithKind(b.sets, set, kind)
-	// Such a series is spelled for each of its samples, and must take room only once.
-	hash := xxh3.Hash128Seed(b.sets[lo:], b.seed)
-	ref, ok := b.byHash[hash]
-	if ok {
-		b.sets = b.sets[:lo]
-	} else {
-		ref = b.spell(lo, Alias{})
-		b.byHash[hash] = ref
+// spellKind is called for each of a series' samples, and gives it room only once.
+func (b *Batch) spellKind(set []byte, k *kind) Ref {
+	hash := xxh3.Hash128Seed(set, k.seed)
+	if number := b.kindNumbers.Number(hash); int(number) < len(b.kindRefs) {
+		return b.kindRefs[number]
 	}
+	lo := len(b.sets)
+	b.sets = index.WithKind(b.sets, set, k.text)
+	ref := b.spell(lo, Alias{})
+	b.series[ref&^spelled].hashes, b.kindRefs = k.hashes, append(b.kindRefs, ref)
 	return ref
 }
 
@@ -260,7 +274,7 @@ func (b *Batch) AddHistogram(ref Ref, start, t int64, h Histogram) error {
 // AddExemplar adds an exemplar of a plain series.
 func (b *Batch) AddExemplar(ref Ref, t int64, v float64, ls []Label) error {
 	b.data = appendSet(b.data[:0], ls)
-	return b.add(b.spellKind(b.setOf(ref), index.ExemplarKind), t, t, v, extras{flags: extraNote, data: b.data})
+	return b.add(b.spellKind(b.setOf(ref), exemplarKind), t, t, v, extras{flags: extraNote, data: b.data})
 }
 
 // AddEvent adds an event, with its hash for each unique label of its rule, or 0 where it has none.

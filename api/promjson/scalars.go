@@ -1,6 +1,7 @@
 package promjson
 
 import (
+	"encoding/binary"
 	"strconv"
 	"unicode/utf8"
 )
@@ -26,7 +27,7 @@ func appendTime(dst []byte, t int64) []byte {
 func appendString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
 	copied := 0
-	for i := 0; i < len(s); {
+	for i := plainPrefix(s); i < len(s); {
 		c := s[i]
 		if c >= ' ' && c < utf8.RuneSelf && c != '"' && c != '\\' {
 			i++
@@ -41,6 +42,24 @@ func appendString(dst []byte, s string) []byte {
 		copied = i
 	}
 	return append(append(dst, s[copied:]...), '"')
+}
+
+// plainPrefix returns the length of a prefix of s that needs no escape, going by eight bytes at a time.
+func plainPrefix(s string) int {
+	const ones, highBits = 0x01010101_01010101, 0x80808080_80808080
+	for i := 0; len(s) >= 8; i += 8 {
+		// The last word overlaps the one before.
+		at := min(i, len(s)-8)
+		word := binary.LittleEndian.Uint64([]byte(s[at : at+8]))
+		quote, backslash := word^ones*'"', word^ones*'\\'
+		if (word|(word-ones*' ')|(quote-ones)|(backslash-ones))&highBits != 0 {
+			return i
+		}
+		if at == len(s)-8 {
+			return len(s)
+		}
+	}
+	return 0
 }
 
 func appendEscape(dst []byte, c byte) []byte {

@@ -81,6 +81,13 @@ func (d *decoderV1) readLabels(message []byte, ls *ingest.Labels) error {
 }
 
 func (d *decoderV1) readLabel(message []byte) (name, value []byte) {
+	// Nearly always it is a name and then a value, each with a length of one byte.
+	const nameTag, valueTag = 1<<3 | 2, 2<<3 | 2
+	if len(message) >= 4 && message[0] == nameTag && message[1] < 0x80 {
+		if end := 2 + int(message[1]); end+2 <= len(message) && message[end] == valueTag && int(message[end+1]) == len(message)-end-2 && message[end+1] < 0x80 {
+			return message[2:end], message[end+2:]
+		}
+	}
 	f := d.walk("Label", message)
 	for f.next() {
 		switch f.number {

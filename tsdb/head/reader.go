@@ -55,9 +55,7 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	if stream.flags&unordered != 0 {
 		r.samples.Sort(repeats)
 	}
-	if err := r.samples.RenewHints(); err != nil {
-		return err
-	}
+	r.samples.RenewHints(r.samples.Whole())
 	r.decoded, r.repeats = stream, repeats
 	return nil
 }

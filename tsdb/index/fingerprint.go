@@ -61,6 +61,14 @@ type Numbering struct {
 // Len returns how many fingerprints have a number.
 func (n *Numbering) Len() int { return len(n.keys) }
 
+// Reset forgets all fingerprints and keeps their space.
+func (n *Numbering) Reset() {
+	if len(n.keys) > 0 {
+		n.keys = n.keys[:0]
+		clear(n.slots)
+	}
+}
+
 // Reserve makes room for count fingerprints in all.
 func (n *Numbering) Reserve(count int) {
 	size := max(16, len(n.slots))

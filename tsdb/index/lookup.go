@@ -2,6 +2,7 @@ package index
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 )
@@ -43,7 +44,7 @@ func (r *Reader) NamesWhere(wanted func(id uint32) bool) ([]string, error) {
 	return names, nil
 }
 
-// Values returns in order the values of a label among the given series. They alias the index.
+// Values returns in order the values of a label among the given series.
 func (r *Reader) Values(name string, ids []uint32) ([]string, error) {
 	pairs := r.pairsOf(name)
 	used := roaring.New()
@@ -56,26 +57,46 @@ func (r *Reader) Values(name string, ids []uint32) ([]string, error) {
 	}
 	values := make([]string, 0, used.GetCardinality())
 	for pair := range roaring.Values(used) {
-		values = append(values, r.value(int(pair)))
+		values = append(values, strings.Clone(r.value(int(pair))))
 	}
 	return values, nil
 }
 
-// ValuesWhere returns in order the values of a label that some wanted series has; nil
-// wants all. They alias the index.
+// ValuesWhere returns in order the values of a label that some wanted series has; nil wants all.
 func (r *Reader) ValuesWhere(name string, wanted func(id uint32) bool) ([]string, error) {
 	pairs := r.pairsOf(name)
 	values := make([]string, 0, pairs.hi-pairs.lo)
-	for pair := pairs.lo; pair < pairs.hi; pair++ {
-		found, err := r.hasWanted(pair, wanted)
-		if err != nil {
-			return nil, err
+	// One copy frees them all from the index.
+	text, start := string(r.values.slice(pairs.lo, pairs.hi)), r.values.offset(pairs.lo)
+	for pair, at := pairs.lo, 0; pair < pairs.hi; pair++ {
+		end := r.values.offset(pair+1) - start
+		found := wanted == nil
+		if !found {
+			var err error
+			if found, err = r.hasWanted(pair, wanted); err != nil {
+				return nil, err
+			}
 		}
 		if found {
-			values = append(values, r.value(pair))
+			values = append(values, text[at:end])
 		}
+		at = end
 	}
 	return values, nil
+}
+
+// HasOnly reports whether a label has exactly the given values, which is quicker to check than to list them.
+func (r *Reader) HasOnly(name string, values []string) bool {
+	pairs := r.pairsOf(name)
+	if pairs.hi-pairs.lo != len(values) {
+		return false
+	}
+	for i, value := range values {
+		if r.value(pairs.lo+i) != value {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *Reader) hasWanted(pair int, wanted func(id uint32) bool) (found bool, err error) {

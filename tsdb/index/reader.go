@@ -27,13 +27,17 @@ func readList(r *codec.Reader) (list, bool) {
 
 func (l *list) len() int { return len(l.ends) / 4 }
 
-func (l *list) at(i int) []byte {
-	var start uint32
-	if i > 0 {
-		start = binary.LittleEndian.Uint32(l.ends[4*i-4:])
+// offset returns where an item begins.
+func (l *list) offset(i int) int {
+	if i == 0 {
+		return 0
 	}
-	return l.items[start:binary.LittleEndian.Uint32(l.ends[4*i:])]
+	return int(binary.LittleEndian.Uint32(l.ends[4*i-4:]))
 }
+
+func (l *list) slice(lo, hi int) []byte { return l.items[l.offset(lo):l.offset(hi)] }
+
+func (l *list) at(i int) []byte { return l.items[l.offset(i):binary.LittleEndian.Uint32(l.ends[4*i:])] }
 
 // A pairRange is the pairs from lo up to but not including hi.
 type pairRange struct{ lo, hi int }

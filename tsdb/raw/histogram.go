@@ -179,31 +179,31 @@ func DecodeHistograms(dst []Histogram, column []byte, run downsample.Run) error 
 	return nil
 }
 
-// RenewHints gives histograms the counter-reset hints that Prometheus would read
+// RenewHints gives the histograms of a run the counter-reset hints that Prometheus would read
 // back. A hint speaks of the sample before, so it goes out of date when samples move.
-func (s *Samples) RenewHints() error {
-	if len(s.H) == 0 {
-		return nil
-	}
-	column, err := AppendHistograms(nil, s.H)
-	if err != nil {
-		return err
-	}
-	return DecodeHistograms(s.H, column, downsample.Run{Hi: int32(len(s.H))})
-}
-
-// LinkHint renews the hint of a histogram that was stored apart from the sample before it.
-func (s *Samples) LinkHint(at int) {
-	if at == 0 || at >= len(s.H) || s.H[at-1].IsZero() || s.H[at].IsZero() {
-		return
-	}
-	before, h := s.H[at-1].ToFloat(nil), s.H[at].ToFloat(nil)
-	switch {
-	case h.CounterResetHint != histogram.UnknownCounterReset || isBreak(before, h):
-	case s.H[at].Int != nil:
-		s.H[at].Int.CounterResetHint = histogram.NotCounterReset
-	default:
-		s.H[at].Float.CounterResetHint = histogram.NotCounterReset
+func (s *Samples) RenewHints(run downsample.Run) {
+	var previous, current *histogram.FloatHistogram
+	for i := max(int(run.Lo)-1, 0); i < min(int(run.Hi), len(s.H)); i++ {
+		h := s.H[i]
+		if previous, current = current, previous; h.IsZero() {
+			current = nil
+			continue
+		}
+		if current = h.ToFloat(current); i < int(run.Lo) || current.CounterResetHint == histogram.GaugeType {
+			continue
+		}
+		if current.CounterResetHint == histogram.NotCounterReset {
+			current.CounterResetHint = histogram.UnknownCounterReset
+		}
+		hint := histogram.NotCounterReset
+		if isBreak(previous, current) {
+			hint = histogram.UnknownCounterReset
+		}
+		if h.Int != nil {
+			h.Int.CounterResetHint = hint
+		} else {
+			h.Float.CounterResetHint = hint
+		}
 	}
 }
 

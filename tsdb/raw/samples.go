@@ -32,6 +32,9 @@ type Samples struct {
 // Len returns the number of samples.
 func (s *Samples) Len() int { return len(s.T) }
 
+// Whole returns the run of all samples.
+func (s *Samples) Whole() downsample.Run { return downsample.Run{Hi: int32(s.Len())} }
+
 // Reset removes all samples and keeps their space.
 func (s *Samples) Reset() {
 	*s = Samples{s.T[:0], s.V[:0], s.Start[:0], s.H[:0], s.Notes[:0], false}
@@ -135,7 +138,7 @@ func (s *Samples) Sort(repeats Repeats) bool {
 
 // AddUp merges other samples in, adding their values where the times are the same.
 func (s *Samples) AddUp(other *Samples) {
-	s.Append(other, downsample.Run{Hi: int32(other.Len())})
+	s.Append(other, other.Whole())
 	s.Sort(KeepAll)
 	for i := 1; i < s.Len(); i++ {
 		if s.T[i] == s.T[i-1] {

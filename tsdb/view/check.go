@@ -3,7 +3,6 @@ package view
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
@@ -47,7 +46,7 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 		if kind == index.ExemplarKind {
 			continue
 		}
-		fold, err := downsample.ParseFold(strings.Clone(kind))
+		fold, err := downsample.ParseFold(kind)
 		if err != nil {
 			return err
 		}

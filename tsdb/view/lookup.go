@@ -12,9 +12,10 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 )
 
-// collect returns the sorted union of what find gives for each part. A part is
+// collect returns the sorted union of what find gives for each part, which is told what is
+// known so far. A part is
 // whole if it is a block that lies inside the span, so that all its series count.
-func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers []*labels.Matcher, find func(p *part, whole bool) ([]string, error)) ([]string, error) {
+func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers []*labels.Matcher, find func(p *part, whole bool, known []string) ([]string, error)) ([]string, error) {
 	if err := s.check(span, matchers); err != nil {
 		return nil, err
 	}
@@ -35,21 +36,19 @@ func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers [
 		if whole[p.key] != nil && whole[p.key] != p {
 			continue
 		}
-		found, err := find(p, whole[p.key] == p)
+		found, err := find(p, whole[p.key] == p, all)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		all = union(all, found)
 	}
-	// One copy frees them all from the indexes.
-	text := strings.Clone(strings.Join(all, ""))
-	for i, s := range all {
-		all[i], text = text[:len(s)], text[len(s):]
-	}
 	return all, nil
 }
 
 func union(a, b []string) []string {
+	if len(b) == 0 {
+		return a
+	}
 	if len(a) == 0 || slices.Equal(a, b) {
 		return b
 	}
@@ -85,7 +84,7 @@ func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
 // LabelNames returns in order the label names of the matching series. It reads only indexes.
 func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matchers ...*labels.Matcher) ([]string, error) {
 	matchers = s.heeded(matchers)
-	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
+	return s.collect(ctx, span, matchers, func(p *part, whole bool, _ []string) ([]string, error) {
 		switch {
 		case len(matchers) > 0:
 			ids, err := p.selectAlive(matchers, span, whole)
@@ -100,9 +99,9 @@ func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matcher
 // LabelValues returns in order the values of a label among the matching series. It reads only indexes.
 func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name string, matchers ...*labels.Matcher) ([]string, error) {
 	matchers = s.heeded(matchers)
-	return s.collect(ctx, span, matchers, func(p *part, whole bool) ([]string, error) {
+	return s.collect(ctx, span, matchers, func(p *part, whole bool, known []string) ([]string, error) {
 		switch {
-		case name == index.KindLabel:
+		case name == index.KindLabel || p.index.HasOnly(name, known):
 			return nil, nil
 		case len(matchers) > 0:
 			ids, err := p.selectAlive(matchers, span, whole)

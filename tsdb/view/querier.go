@@ -205,7 +205,10 @@ func (it *iterator) loadDay() {
 	}
 	var s *raw.Samples
 	if s, it.err = reader.Samples(it.series.number, read); it.err == nil {
-		s.LinkHint(downsample.Seek(s.T, 0, downsample.Floor(day.Lo, downsample.Day)))
+		// A day's first sample was stored apart from the one before it.
+		if first := int32(downsample.Seek(s.T, 0, downsample.Floor(day.Lo, downsample.Day))); first > 0 {
+			s.RenewHints(downsample.Run{Lo: first, Hi: first + 1})
+		}
 		it.samples.Append(s, day.Run(s.T))
 	}
 	for i := 0; i < len(it.series.twins) && it.err == nil; i++ {

@@ -111,7 +111,7 @@ func (r *Reader) Samples(series int, span downsample.Span) (*raw.Samples, error)
 	}
 	r.RawSamples += int64(r.samples.Len())
 	if overlap.Overlaps(span) && r.samples.Sort(repeats) {
-		return &r.samples, r.samples.RenewHints()
+		r.samples.RenewHints(r.samples.Whole())
 	}
 	return &r.samples, nil
 }
@@ -275,7 +275,7 @@ func (r *Reader) Thinned(series int, plan *downsample.Plan) (*raw.Samples, error
 		}
 	}
 	if r.samples.Sort(raw.LastWins) && len(inside) > 0 {
-		return &r.samples, r.samples.RenewHints()
+		r.samples.RenewHints(r.samples.Whole())
 	}
 	return &r.samples, nil
 }
