@@ -114,10 +114,12 @@ func (a *API) Handler(policy access.Policy) http.Handler {
 	return mux
 }
 
-// OpenTSDBHandler serves HTTP on the OpenTSDB port: /api/put and nothing else.
+// OpenTSDBHandler serves HTTP on the OpenTSDB port: what its senders call, and nothing else.
 func (a *API) OpenTSDBHandler() *http.ServeMux {
 	mux := http.NewServeMux()
 	a.route(mux, onlyPost, "/api/put", opentsdb.Handler(a.opts.Ingester))
+	a.route(mux, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.DB.Metadata))
+	a.route(mux, getOrPost, "/api/version", opentsdb.VersionHandler(a.opts.Build.Version, a.opts.Build.Revision, a.opts.Build.Date))
 	return mux
 }
 

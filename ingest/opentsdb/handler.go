@@ -91,7 +91,7 @@ func respondFailure(w http.ResponseWriter, status int, message string) {
 	respond(w, status, answer)
 }
 
-func respond[Answer summary | failure](w http.ResponseWriter, status int, answer Answer) {
+func respond[Answer summary | failure | map[string]string](w http.ResponseWriter, status int, answer Answer) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
