@@ -35,19 +35,21 @@ func newBody(w http.ResponseWriter, r *http.Request) *body {
 }
 
 func (b *body) Write(p []byte) (int, error) {
+	// A writer with no deadlines, as in tests, cannot stall either.
+	_ = http.NewResponseController(b.w).SetWriteDeadline(time.Now().Add(stallTimeout))
 	if b.stream == nil {
 		b.stream = b.w
 		if len(p) < promjson.BufferSize {
 			b.w.Header().Set("Content-Length", strconv.Itoa(len(p)))
-		} else if acceptsGzip(b.r.Header.Get("Accept-Encoding")) {
+			return writeWhole(b.w, b.r, p)
+		}
+		if acceptsGzip(b.r.Header.Get("Accept-Encoding")) {
 			b.w.Header().Set("Content-Encoding", "gzip")
 			b.compressor = compressors.Get().(*gzip.Writer)
 			b.compressor.Reset(b.w)
 			b.stream = b.compressor
 		}
 	}
-	// A writer with no deadlines, as in tests, cannot stall either.
-	_ = http.NewResponseController(b.w).SetWriteDeadline(time.Now().Add(stallTimeout))
 	return b.stream.Write(p)
 }
 

@@ -61,7 +61,25 @@ func (w *Writer) Number(v float64) { w.buf = appendFloat(w.buf, v) }
 func (w *Writer) String(s string) { w.buf = appendString(w.buf, s) }
 
 // Strings writes an array of strings.
-func (w *Writer) Strings(values []string) { Array(w, values, w.String) }
+func (w *Writer) Strings(values []string) {
+	buf := append(w.buf, '[')
+	for i, s := range values {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		if plainPrefix(s) == len(s) {
+			buf = append(append(append(buf, '"'), s...), '"')
+		} else {
+			buf = appendString(buf, s)
+		}
+		if len(buf) >= BufferSize {
+			w.buf = buf
+			w.flush()
+			buf = w.buf
+		}
+	}
+	w.buf = append(buf, ']')
+}
 
 // Array writes an array, calling write for each item. It stops early if the output fails.
 func Array[T any](w *Writer, items []T, write func(T)) {

@@ -166,7 +166,7 @@ func (s *Server) serveHTTP(h http.Handler) {
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelWarn),
 	}
-	s.serve(s.mainPort, s.http.Serve)
+	s.serve(s.mainPort, func(l net.Listener) error { return api.Serve(s.http, l) })
 }
 
 // serve runs an accept loop. Run hears of its end only if that comes before the stop.
