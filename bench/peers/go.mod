@@ -6,6 +6,7 @@ go 1.26.8
 
 tool (
 	github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics
+	github.com/VictoriaMetrics/VictoriaMetrics/app/vmagent
 	github.com/prometheus/prometheus/cmd/prometheus
 )
 

@@ -1,4 +1,4 @@
-// Package load sends samples to a server, by remote write or as OpenTSDB put
+// Package load sends samples to a server, by remote write, as JSON or as put
 // lines, as cheaply as it can: the sender shares its cores with the server.
 // Labels are encoded once a series, and requests are appended byte by byte
 // into reused buffers.

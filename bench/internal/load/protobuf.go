@@ -45,14 +45,18 @@ func appendSeries(dst []byte, labels Labels, times []int64, values []float64) []
 	}
 	dst = append(appendHeader(dst, tagSeries, size), labels...)
 	for i, t := range times {
-		dst = appendHeader(dst, tagSample, sampleSize(t, values[i]))
-		// Real senders leave out a zero, as protobuf does with every default.
-		if v := math.Float64bits(values[i]); v != 0 {
-			dst = binary.LittleEndian.AppendUint64(append(dst, tagSampleValue), v)
-		}
-		dst = binary.AppendUvarint(append(dst, tagSampleTime), uint64(t))
+		dst = appendSample(dst, t, values[i])
 	}
 	return dst
+}
+
+func appendSample(dst []byte, t int64, v float64) []byte {
+	dst = appendHeader(dst, tagSample, sampleSize(t, v))
+	// Real senders leave out a zero, as protobuf does with every default.
+	if raw := math.Float64bits(v); raw != 0 {
+		dst = binary.LittleEndian.AppendUint64(append(dst, tagSampleValue), raw)
+	}
+	return binary.AppendUvarint(append(dst, tagSampleTime), uint64(t))
 }
 
 func sampleSize(t int64, v float64) int {

@@ -22,6 +22,8 @@ type Measure struct {
 	Target float64
 	// Against names the one peer that counts, if not the better of the two.
 	Against server.System
+	// AgainstRow names a row of the section whose figure for Rollcall takes the peers' place.
+	AgainstRow string
 }
 
 type row struct {
@@ -54,7 +56,7 @@ func Markdown(sections []*Section) string {
 		fmt.Fprintf(&table, "| %s | | | | | | |\n", section.Title)
 		for _, r := range section.rows {
 			cells := []string{r.Name, r.figure(server.Rollcall), r.figure(server.Prometheus), r.figure(server.VictoriaMetrics)}
-			fmt.Fprintf(&table, "| %s |\n", strings.Join(append(cells, r.verdict()...), " | "))
+			fmt.Fprintf(&table, "| %s |\n", strings.Join(append(cells, r.verdict(section.rival(r))...), " | "))
 		}
 	}
 	return table.String()
@@ -68,20 +70,30 @@ func (r row) figure(system server.System) string {
 	return strings.TrimSpace(Number(figure) + " " + r.Unit)
 }
 
+// rival returns the figure that Rollcall's is compared with, or +Inf if it was not measured.
+func (s *Section) rival(r row) float64 {
+	best := math.Inf(1)
+	for _, other := range s.rows {
+		if figure, measured := other.figures[server.Rollcall]; measured && other.Name == r.AgainstRow {
+			return figure
+		}
+	}
+	for system, figure := range r.figures {
+		if system != server.Rollcall && (r.Against == "" || r.Against == system) {
+			best = min(best, figure)
+		}
+	}
+	return best
+}
+
 // verdict returns the cells for the ratio, the target and the result.
-func (r row) verdict() []string {
+func (r row) verdict(best float64) []string {
 	if r.Target == 0 {
 		return []string{"", "", ""}
 	}
 	target := fmt.Sprintf("%gx", r.Target)
 	if r.Against != "" {
 		target += " " + string(r.Against)
-	}
-	best := math.Inf(1)
-	for system, figure := range r.figures {
-		if system != server.Rollcall && (r.Against == "" || r.Against == system) {
-			best = min(best, figure)
-		}
 	}
 	own := r.figures[server.Rollcall]
 	if own == 0 || math.IsInf(best, 1) {

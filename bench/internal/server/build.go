@@ -34,24 +34,35 @@ func (c Checkout) DataFile(name string) string {
 // BinDir is where Build puts the programs.
 func (c Checkout) BinDir() string { return filepath.Join(string(c), "bench", "bin") }
 
+const peersModule = "bench/peers"
+
 // Build brings a system's binary up to date and returns its path. The peers'
 // versions are those of the module in bench/peers.
 func (c Checkout) Build(ctx context.Context, system System) (string, error) {
-	binary := filepath.Join(c.BinDir(), string(system))
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary)
-	cmd.Dir = filepath.Join(string(c), "bench", "peers")
-	switch system {
-	case Rollcall:
-		cmd.Dir, cmd.Env = string(c), append(os.Environ(), "CGO_ENABLED=0")
-		cmd.Args = append(cmd.Args, "./cmd/rollcall")
+	switch name := string(system); system {
 	case Prometheus:
-		cmd.Args = append(cmd.Args, "-tags", "remove_all_sd", "github.com/prometheus/prometheus/cmd/prometheus")
+		return c.goBuild(ctx, name, peersModule, nil, "-tags", "remove_all_sd", "github.com/prometheus/prometheus/cmd/prometheus")
 	case VictoriaMetrics:
 		// With cgo, as it is released: it then compresses with the C zstd.
-		cmd.Args = append(cmd.Args, "github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics")
+		return c.goBuild(ctx, name, peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics")
+	default:
+		return c.goBuild(ctx, name, ".", []string{"CGO_ENABLED=0"}, "./cmd/rollcall")
 	}
+}
+
+func (c Checkout) goBuild(ctx context.Context, name, module string, env []string, args ...string) (string, error) {
+	binary := filepath.Join(c.BinDir(), name)
+	args = append([]string{"build", "-buildvcs=false", "-o", binary}, args...)
+	return binary, run(ctx, filepath.Join(string(c), module), env, "go", args...)
+}
+
+// run runs a program in dir, with env added to the environment.
+func run(ctx context.Context, dir string, env []string, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), env...)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", system, err, output)
+		return fmt.Errorf("%v: %w\n%s", cmd, err, output)
 	}
-	return binary, nil
+	return nil
 }

@@ -1,5 +1,5 @@
 // Package server builds, starts, measures and stops the real programs:
-// Rollcall, Prometheus and VictoriaMetrics.
+// Rollcall, Prometheus and VictoriaMetrics. It also gets the agents that tests run.
 //
 // A [Server] is a folder, two loopback ports and, while it runs, a process. The
 // folder and the ports outlive the process, so a server can be killed and
@@ -47,9 +47,6 @@ type driver interface {
 
 var drivers = map[System]driver{Rollcall: rollcall{}, Prometheus: prometheus{}, VictoriaMetrics: victoriaMetrics{}}
 
-// TakesPutLines reports whether the system has an OpenTSDB port.
-func (system System) TakesPutLines() bool { return drivers[system].putLinesCounter() != "" }
-
 // Server is one instance of a system.
 type Server struct {
 	*promapi.Client
@@ -60,6 +57,8 @@ type Server struct {
 	Dir string
 	// Detach lets the process outlive this one. Set it before Start.
 	Detach bool
+	// Flags are added to the command line.
+	Flags []string
 
 	driver     driver
 	binary     string
@@ -108,7 +107,7 @@ func (s *Server) Start(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(s.binary, s.driver.args(s)...)
+	cmd := exec.Command(s.binary, append(s.driver.args(s), s.Flags...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, log, log
 	// In a group of its own, an interrupt at the terminal reaches only us.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}

@@ -70,10 +70,10 @@ func timeRecovery(ctx context.Context, t *trial) error {
 func putLines(o Options) (plan, error) {
 	f := recentScrapes(o, 400, 30*time.Minute)
 	return plan{
-		title:    fmt.Sprintf("**Put lines**: %s series, %s lines", report.Number(f.series()), report.Number(f.samples())),
-		putLines: true,
-		load:     f.putLines,
-		cpu:      costPer("CPU a line", "ns", f.samples(), 3),
-		verify:   f.checkComplete,
+		title:  fmt.Sprintf("**Put lines**: %s series, %s lines", report.Number(f.series()), report.Number(f.samples())),
+		only:   []server.System{server.Rollcall, server.VictoriaMetrics},
+		load:   f.putLines,
+		cpu:    costPer("CPU a line", "ns", f.samples(), 3),
+		verify: f.checkComplete,
 	}, nil
 }

@@ -33,14 +33,19 @@ func (f scrapes) graph(expr string, step time.Duration) promapi.Request {
 	return promapi.Range(expr, f.start.Add(step), f.end, step)
 }
 
+// encoded is a series' labels in the form of one protocol.
+type encoded interface {
+	load.Labels | load.References | load.Line | load.Object
+}
+
 // target is a host with its labels encoded for one protocol.
-type target[Encoded load.Labels | load.Line] struct {
+type target[Encoded encoded] struct {
 	host   *fleet.Host
 	series []Encoded
 }
 
 // shard starts the fleet afresh and deals its hosts to the connections.
-func shard[Encoded load.Labels | load.Line](f scrapes, encode func(series.Labels) Encoded) [load.Connections][]target[Encoded] {
+func shard[Encoded encoded](f scrapes, encode func(series.Labels) Encoded) [load.Connections][]target[Encoded] {
 	var shards [load.Connections][]target[Encoded]
 	for number := range f.hosts {
 		t := target[Encoded]{host: fleet.NewHost(f.seed, number, f.start, f.interval)}
@@ -56,7 +61,7 @@ func shard[Encoded load.Labels | load.Line](f scrapes, encode func(series.Labels
 
 // remoteWrite returns a load that sends batch samples of a series together.
 // The batch must divide the number of scrapes.
-func (f scrapes) remoteWrite(batch int) func(context.Context, *server.Server) error {
+func (f scrapes) remoteWrite(batch int) loader {
 	return func(ctx context.Context, s *server.Server) error {
 		shards := shard(f, load.EncodeLabels)
 		return load.RemoteWrite(ctx, s.URL(), f.count()/batch, func(w *load.Writer, _, shard int) {
@@ -93,20 +98,27 @@ func (f scrapes) putLines(ctx context.Context, s *server.Server) error {
 	return s.AwaitPutLines(ctx, f.samples())
 }
 
-// checkComplete checks that Rollcall holds every scrape of every host, by
-// counting the samples of one metric.
+// onePerHost is a metric of which each host has one series.
+const onePerHost = "node_load1"
+
+// checkComplete checks that Rollcall holds every scrape of every host.
 func (f scrapes) checkComplete(ctx context.Context, t *trial) error {
 	if !t.isRollcall() {
 		return nil
 	}
+	return f.checkCount(ctx, t, onePerHost)
+}
+
+// checkCount checks that selector has one sample for every scrape of every host.
+func (f scrapes) checkCount(ctx context.Context, t *trial, selector string) error {
 	// A late scrape may fall after the end.
 	at := f.end.Add(f.interval)
-	expr := fmt.Sprintf("sum(count_over_time(node_load1[%ds]))", int((at.Sub(f.start) + f.interval).Seconds()))
+	expr := fmt.Sprintf("sum(count_over_time(%s[%ds]))", selector, int((at.Sub(f.start) + f.interval).Seconds()))
 	got, err := t.server.Ask(ctx, promapi.Instant(expr, at))
 	if err != nil {
 		return err
 	}
 	want := series.Set{{Times: []int64{at.UnixMilli()}, Values: []float64{float64(f.hosts * f.count())}}}
-	t.result.check(expr, promapi.DiffSeries(got.Series, want, series.SameBits))
+	t.result.check(fmt.Sprintf("%s on %s", expr, t.server.System), promapi.DiffSeries(got.Series, want, series.SameBits))
 	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/report"
@@ -56,16 +57,22 @@ type plan struct {
 	title string
 	// rollcallConfig is Rollcall's configuration file, if it needs one.
 	rollcallConfig string
-	putLines       bool
+	// only, if set, lists the systems that can take the load.
+	only []server.System
+	// parts, if set, are tried in the plan's place, and share its title.
+	parts []plan
 	// compact asks for the long-term form of the data before it is measured.
 	compact bool
-	load    func(ctx context.Context, s *server.Server) error
+	load    loader
 	// CPU nanoseconds and bytes of memory and disk are reported as these.
 	cpu, memory, disk cost
 	queries           []query
 	// verify, if set, runs after the queries.
 	verify func(ctx context.Context, t *trial) error
 }
+
+// A loader sends a plan's data.
+type loader func(ctx context.Context, s *server.Server) error
 
 // cost is a row that shows a total divided by per. The zero value is no row.
 type cost struct {
@@ -88,14 +95,14 @@ type Workload struct {
 
 // All lists the workloads in the order of the table.
 var All = []Workload{
-	{"live", live}, {"put", putLines}, {"history", history},
+	{"live", live}, {"put", putLines}, {"formats", formats}, {"history", history},
 	{"uniques", uniques}, {"size", hostSize}, {"size-even", evenSize},
 }
 
 // Result is the outcome of a workload on all systems.
 type Result struct {
 	report.Section
-	// Checked counts Rollcall's answers that were compared with a reference,
+	// Checked counts the answers that were compared with a reference,
 	// and Mismatches describes those that differed.
 	Checked    int
 	Mismatches []error
@@ -115,15 +122,27 @@ func (w Workload) Run(ctx context.Context, o Options) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Section: report.Section{Title: p.title}}
+	if p.parts == nil {
+		p.parts = []plan{p}
+	}
+	for _, part := range p.parts {
+		if err := w.compare(ctx, o, part, result); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func (w Workload) compare(ctx context.Context, o Options, p plan, result *Result) error {
 	answers := map[server.System]map[string]promapi.Answer{}
 	for _, system := range o.Systems {
-		if p.putLines && !system.TakesPutLines() {
+		if p.only != nil && !slices.Contains(p.only, system) {
 			continue
 		}
 		answers[system] = map[string]promapi.Answer{}
 		t := &trial{options: o, plan: p, result: result, answers: answers[system]}
 		if err := w.try(ctx, t, system); err != nil {
-			return nil, fmt.Errorf("on %s: %w", system, err)
+			return fmt.Errorf("on %s: %w", system, err)
 		}
 	}
 	for _, q := range p.queries {
@@ -132,7 +151,7 @@ func (w Workload) Run(ctx context.Context, o Options) (*Result, error) {
 			result.check(q.name, promapi.Diff(got, want, q.tolerance()))
 		}
 	}
-	return result, nil
+	return nil
 }
 
 // try gives a trial its server, and clears up afterwards.

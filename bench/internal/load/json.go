@@ -1,0 +1,68 @@
+package load
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"strconv"
+
+	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
+)
+
+// Object is the JSON text of a series' samples around the time and the value.
+type Object struct{ head, middle, tail string }
+
+func marshal(labels series.Labels) string {
+	text, _ := json.Marshal(labels) // A map of strings cannot fail.
+	return string(text)
+}
+
+// EncodePoint prepares the data points of OpenTSDB's /api/put.
+func EncodePoint(labels series.Labels) Object {
+	tags := maps.Clone(labels)
+	delete(tags, series.NameLabel)
+	return Object{`{"metric":"` + labels[series.NameLabel] + `","timestamp":`, `,"value":`, `,"tags":` + marshal(tags) + "}"}
+}
+
+// EncodeEvent prepares the rows of Rollcall's /api/v1/events. The labels must
+// not be empty, and the metric's name goes in the URL.
+func EncodeEvent(labels series.Labels) Object {
+	return Object{`{"timestamp":`, `,"value":`, "," + marshal(labels)[1:]}
+}
+
+// EncodeImport prepares the lines of VictoriaMetrics's /api/v1/import.
+func EncodeImport(labels series.Labels) Object {
+	return Object{`{"metric":` + marshal(labels) + `,"timestamps":[`, `],"values":[`, "]}"}
+}
+
+// JSONWriter is the [Poster] of uncompressed JSON with one object a sample.
+type JSONWriter struct {
+	poster
+	separator byte
+	text      []byte
+}
+
+// NewArrayWriter returns a writer whose requests to url are arrays.
+func NewArrayWriter(url string) *JSONWriter { return newJSONWriter(url, "[", ',', ']') }
+
+// NewLinesWriter returns a writer whose requests to url are JSON Lines.
+func NewLinesWriter(url string) *JSONWriter { return newJSONWriter(url, "", '\n', '\n') }
+
+func newJSONWriter(url, opener string, separator, closer byte) *JSONWriter {
+	w := &JSONWriter{separator: separator, text: []byte(opener)}
+	w.poster = newPoster(url, http.Header{"Content-Type": {"application/json"}}, func() []byte {
+		body := w.text
+		body[len(body)-1], w.text = closer, body[:len(opener)]
+		return body
+	})
+	return w
+}
+
+// AddSample queues a sample.
+func (w *JSONWriter) AddSample(ctx context.Context, o Object, millis int64, value float64) {
+	w.text = strconv.AppendInt(append(w.text, o.head...), millis, 10)
+	w.text = strconv.AppendFloat(append(w.text, o.middle...), value, 'f', -1, 64)
+	w.text = append(append(w.text, o.tail...), w.separator)
+	w.queued(ctx, 1)
+}

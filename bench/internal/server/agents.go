@@ -1,0 +1,60 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// telegrafPlugins keeps the build to a small part of Telegraf's dependencies.
+const telegrafPlugins = "custom,inputs.cpu,inputs.mem,outputs.file,outputs.http,outputs.opentsdb,serializers.json,serializers.prometheusremotewrite"
+
+// Telegraf builds the version in bench/peers/telegraf and returns its path.
+func (c Checkout) Telegraf(ctx context.Context) (string, error) {
+	return c.goBuild(ctx, "telegraf", "bench/peers/telegraf", nil, "-tags", telegrafPlugins, "github.com/influxdata/telegraf/cmd/telegraf")
+}
+
+// VMAgent builds the version in bench/peers and returns its path.
+func (c Checkout) VMAgent(ctx context.Context) (string, error) {
+	return c.goBuild(ctx, "vmagent", peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/vmagent")
+}
+
+// Collectd returns the collectd on PATH or else Debian's, which it unpacks
+// without installing, and the settings with which that finds its own files.
+func (c Checkout) Collectd(ctx context.Context) (binary, settings string, err error) {
+	if binary, err = exec.LookPath("collectd"); err == nil {
+		return binary, "", nil
+	}
+	root := filepath.Join(c.BinDir(), "collectd-core")
+	if _, err = os.Stat(root); err != nil {
+		err = unpackDebian(ctx, "collectd-core", root)
+	}
+	settings = fmt.Sprintf("PluginDir %q\nTypesDB %q\n", root+"/usr/lib/collectd", root+"/usr/share/collectd/types.db")
+	return root + "/usr/sbin/collectd", settings, err
+}
+
+// unpackDebian makes root, whole or not at all, from a package's files.
+func unpackDebian(ctx context.Context, name, root string) error {
+	work := root + ".tmp"
+	defer func() { _ = os.RemoveAll(work) }()
+	if err := errors.Join(os.RemoveAll(work), os.MkdirAll(filepath.Join(work, "lists", "partial"), 0o755)); err != nil {
+		return err
+	}
+	if run(ctx, work, nil, "apt-get", "download", name) != nil {
+		// The machine's lists are missing or old. Lists of our own need no privileges.
+		lists, cache := "-oDir::State::Lists="+filepath.Join(work, "lists"), "-oDir::Cache="+work
+		if err := run(ctx, work, nil, "apt-get", lists, cache, "update"); err != nil {
+			return err
+		}
+		if err := run(ctx, work, nil, "apt-get", lists, cache, "download", name); err != nil {
+			return err
+		}
+	}
+	if err := run(ctx, work, nil, "sh", "-c", "dpkg -x ./*.deb root"); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(work, "root"), root)
+}
