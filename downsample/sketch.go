@@ -1,7 +1,6 @@
 package downsample
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 )
@@ -54,18 +53,20 @@ func (s *Sketch) Merge(other *Sketch) {
 
 // Estimate returns the number of distinct hashes counted.
 func (s *Sketch) Estimate() uint64 {
-	if !s.dense && isSurelySparse(s.keys) {
-		// Linear counting, which allows for the keys that collide.
-		const possible = 1 << 25
-		return uint64(possible * math.Log(possible/float64(possible-len(s.keys))))
+	switch {
+	case s.dense:
+		return s.registers.estimate()
+	case !libraryWouldBeDense(s.keys):
+		return estimateSparse(len(s.keys))
 	}
 	scratch := borrowSketchScratch()
 	defer scratch.release()
-	if s.dense {
-		return libraryEstimate(scratch.libraryDenseForm(s.registers))
-	}
-	return libraryEstimate(scratch.librarySparseForm(s.keys))
+	scratch.registers.setTo(s.keys)
+	return scratch.registers.estimate()
 }
+
+// IsEmpty reports whether nothing has been counted.
+func (s *Sketch) IsEmpty() bool { return !s.dense && len(s.keys) == 0 }
 
 // Reset empties the sketch in constant time and keeps its memory.
 func (s *Sketch) Reset() {

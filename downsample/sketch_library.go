@@ -86,14 +86,6 @@ func plainLibraryForm(form []byte) ([]byte, error) {
 	return sketch.MarshalBinary()
 }
 
-func libraryEstimate(form []byte) uint64 {
-	var sketch hyperloglog.Sketch
-	if err := sketch.UnmarshalBinary(form); err != nil {
-		panic(fmt.Sprintf("sketch holds a state that no hashes lead to: %v", err))
-	}
-	return sketch.Estimate()
-}
-
 // isSurelySparse bounds the size of the keys' gaps without sorting them. A gap takes two
 // bytes at most, but for those that lead to a rare key, and the few large ones that fit among the others.
 func isSurelySparse(keys []sketchKey) bool {

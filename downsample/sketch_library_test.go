@@ -3,6 +3,7 @@ package downsample
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -88,4 +89,12 @@ func FuzzSketchMergeLibraryForm(f *testing.F) {
 			t.Fatalf("the library counts %d; the sketch counts %d, and %d once stored and exported", want, s.Estimate(), got)
 		}
 	})
+}
+
+func libraryEstimate(form []byte) uint64 {
+	var sketch hyperloglog.Sketch
+	if err := sketch.UnmarshalBinary(form); err != nil {
+		panic(fmt.Sprintf("sketch holds a state that no hashes lead to: %v", err))
+	}
+	return sketch.Estimate()
 }

@@ -2,7 +2,9 @@ package promql
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -16,20 +18,17 @@ import (
 
 // A uniqueCounter counts a label's values in one group after another.
 //
-// Values that are still labels, or samples, are counted exactly: each is noted with
-// the steps whose windows hold it. Values that a rule has folded are merged into a
-// set for each piece of the plan, which is a sketch unless the rule is exact.
+// Values that are still labels or samples, and those of an exact rule, are counted
+// exactly: each is noted with the steps whose windows hold it. Sketches are merged
+// into one for each piece of the plan. A window that has both gets an estimate.
 type uniqueCounter struct {
 	*scanner
 	label string
 
-	sightings []sighting
-	pieces    map[*windows][]*downsample.Set
-	spare     []*downsample.Set
-	window    downsample.Set
-	// coming and open are the sightings that setAt has not yet reached, and those that it is within.
-	coming, open []sighting
-	parts        []*downsample.Set
+	sightings, spareSightings []sighting
+	trees                     map[*windows]*sketchTree
+	pool                      sketchPool
+	window                    downsample.Set
 	// held is the most memory that the counter has needed.
 	held int
 }
@@ -42,17 +41,10 @@ type sighting struct {
 
 // load turns to a group of series.
 func (c *uniqueCounter) load(group []int) error {
-	for _, sketches := range c.pieces {
-		for _, sketch := range sketches {
-			if sketch != nil {
-				sketch.Reset()
-				c.spare = append(c.spare, sketch)
-			}
-		}
-	}
-	c.sightings, c.pieces = c.sightings[:0], map[*windows][]*downsample.Set{}
+	c.pool.reset()
+	c.sightings, c.trees = c.sightings[:0], map[*windows]*sketchTree{}
 	for _, series := range group {
-		if err := cmp.Or(c.add(series), c.ctx.Err(), c.hold(16*len(c.sightings))); err != nil {
+		if err := cmp.Or(c.add(series), c.checkLimits()); err != nil {
 			return err
 		}
 	}
@@ -60,30 +52,14 @@ func (c *uniqueCounter) load(group []int) error {
 	return nil
 }
 
-// count fills counts with the group's number of values at each step.
-func (c *uniqueCounter) count(counts []float64) error {
-	if len(c.pieces) == 0 {
-		c.countSightings(counts)
-		return nil
+// checkLimits counts the counter's memory, which is used again for the next group.
+func (c *uniqueCounter) checkLimits() error {
+	more := 2*16*len(c.sightings) + c.pool.size() - c.held
+	if more <= 0 {
+		return c.ctx.Err()
 	}
-	for step := 0; step < len(counts) && c.ctx.Err() == nil; step++ {
-		if c.parts = c.appendPieces(c.parts[:0], step); len(c.parts) == 1 && len(c.sightings) == 0 {
-			counts[step] = countOf(c.parts[0])
-		} else {
-			counts[step] = countOf(c.setAt(step))
-		}
-	}
-	return c.ctx.Err()
-}
-
-// hold counts memory that is used again for the next group.
-func (c *uniqueCounter) hold(bytes int) error {
-	if bytes <= c.held {
-		return nil
-	}
-	more := bytes - c.held
-	c.held = bytes
-	return c.reserve(more)
+	c.held += more
+	return cmp.Or(c.ctx.Err(), c.reserve(more))
 }
 
 func (c *uniqueCounter) add(series int) error {
@@ -92,7 +68,7 @@ func (c *uniqueCounter) add(series int) error {
 	case fold != nil && fold.Idle:
 		return nil
 	case fold != nil && slices.Contains(fold.Unique, c.label):
-		return c.addSketches(series, slices.Index(fold.Unique, c.label))
+		return c.addStored(series, slices.Index(fold.Unique, c.label))
 	case fold != nil && (fold.Folds(c.label) || c.label == downsample.ValueLabel):
 		return view.FoldedError("count", c.label, c.selection.Value(series, model.MetricNameLabel), fold)
 	case c.label == downsample.ValueLabel && c.selection.Series[series].Traits&raw.HasHistograms != 0:
@@ -127,58 +103,93 @@ func (c *uniqueCounter) add(series int) error {
 	return err
 }
 
-func (c *uniqueCounter) addSketches(series, label int) error {
+// addStored adds the sets that a rule has kept of one of its unique labels.
+func (c *uniqueCounter) addStored(series, label int) error {
 	ws, _, err := c.windowsOf(&c.selection.Series[series])
 	if err != nil {
 		return err
 	}
-	if c.pieces[ws] == nil {
-		c.pieces[ws] = make([]*downsample.Set, len(ws.plan.Pieces))
+	c.hourly = c.hourly || ws.hourly > 0
+	exact := c.selection.Series[series].Fold.Exact
+	if c.trees[ws] == nil && !exact {
+		c.trees[ws] = newSketchTree(ws, &c.pool)
 	}
-	pieces, sketches, exact := ws.plan.Pieces, c.pieces[ws], c.selection.Series[series].Fold.Exact
-	err = c.reader.EachSketch(series, ws.plan, label, func(t int64, stored *downsample.SketchColumn, rows downsample.Run) error {
-		piece := sort.Search(len(pieces), func(i int) bool { return pieces[i].Hi >= t })
-		if sketches[piece] == nil {
-			sketches[piece] = c.emptySet()
+	return c.reader.EachSketch(series, ws.plan, label, func(t int64, stored *downsample.SketchColumn, rows downsample.Run) error {
+		if exact {
+			c.addHashes(ws, t, stored, rows)
+			return c.checkLimits()
 		}
-		c.hourly = c.hourly || t <= ws.rolledThrough
+		sketch := c.trees[ws].pieceAt(t)
 		for row := rows.Lo; row < rows.Hi; row++ {
-			if err := sketches[piece].MergeStored(stored.At(row), exact); err != nil {
+			if err := sketch.MergeStored(stored.At(row)); err != nil {
 				return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
 			}
 		}
 		return nil
 	})
-	size := 0
-	for _, sketch := range sketches {
-		if sketch != nil {
-			size += sketch.Size()
+}
+
+func (c *uniqueCounter) addHashes(ws *windows, t int64, stored *downsample.SketchColumn, rows downsample.Run) {
+	from := sort.Search(len(ws.used), func(step int) bool { return ws.used[step].Hi >= t })
+	to := sort.Search(len(ws.used), func(step int) bool { return ws.used[step].Lo >= t })
+	for row := rows.Lo; row < rows.Hi && from < to; row++ {
+		for hashes := stored.At(row); len(hashes) >= 8; hashes = hashes[8:] {
+			c.sightings = append(c.sightings, sighting{binary.LittleEndian.Uint64(hashes), int32(from), int32(to)})
 		}
 	}
-	return cmp.Or(err, c.hold(size))
 }
 
-func (c *uniqueCounter) emptySet() *downsample.Set {
-	if len(c.spare) == 0 {
-		return new(downsample.Set)
-	}
-	sketch := c.spare[len(c.spare)-1]
-	c.spare = c.spare[:len(c.spare)-1]
-	return sketch
-}
-
-// joinSightings leaves each value's sightings with no step in common.
+// joinSightings sorts the sightings by hash, and leaves those of one value with no step in common.
 func (c *uniqueCounter) joinSightings() {
-	slices.SortFunc(c.sightings, func(a, b sighting) int { return cmp.Or(cmp.Compare(a.hash, b.hash), cmp.Compare(a.from, b.from)) })
-	joined := c.sightings[:0]
+	// Hashes are uniform, so their top bits nearly sort them.
+	shift := 64 - min(max(bits.Len(uint(len(c.sightings)))-3, 0), 16)
+	next := make([]int, 1<<(64-shift)+1)
 	for _, s := range c.sightings {
-		if n := len(joined); n > 0 && joined[n-1].hash == s.hash && joined[n-1].to >= s.from {
-			joined[n-1].to = max(joined[n-1].to, s.to)
-		} else {
-			joined = append(joined, s)
+		next[s.hash>>shift+1]++
+	}
+	for bucket := range next[1:] {
+		next[bucket+1] += next[bucket]
+	}
+	spread := codec.Resize(c.spareSightings, len(c.sightings))
+	for _, s := range c.sightings {
+		spread[next[s.hash>>shift]] = s
+		next[s.hash>>shift]++
+	}
+
+	joined, start := c.sightings[:0], 0
+	for _, end := range next[:len(next)-1] {
+		slices.SortFunc(spread[start:end], func(a, b sighting) int {
+			if a.hash != b.hash {
+				return cmp.Compare(a.hash, b.hash)
+			}
+			return int(a.from - b.from)
+		})
+		for _, s := range spread[start:end] {
+			if n := len(joined); n > 0 && joined[n-1].hash == s.hash && joined[n-1].to >= s.from {
+				joined[n-1].to = max(joined[n-1].to, s.to)
+			} else {
+				joined = append(joined, s)
+			}
+		}
+		start = end
+	}
+	c.sightings, c.spareSightings = joined, spread
+}
+
+// count fills counts with the group's number of values at each step.
+func (c *uniqueCounter) count(counts []float64) error {
+	if len(c.trees) == 0 {
+		c.countSightings(counts)
+		return nil
+	}
+	for step := range counts {
+		if counts[step] = countOf(c.setAt(step)); step%64 == 0 {
+			if err := c.checkLimits(); err != nil {
+				return err
+			}
 		}
 	}
-	c.sightings, c.coming, c.open = joined, joined, c.open[:0]
+	return nil
 }
 
 func (c *uniqueCounter) countSightings(counts []float64) {
@@ -199,36 +210,15 @@ func (c *uniqueCounter) countSightings(counts []float64) {
 }
 
 // setAt returns the group's values at a step, which the caller may change.
-// It must be called for each step in turn, if the group has sightings.
 func (c *uniqueCounter) setAt(step int) *downsample.Set {
-	if step == 0 {
-		slices.SortFunc(c.coming, func(a, b sighting) int { return cmp.Compare(a.from, b.from) })
-	}
-	for ; len(c.coming) > 0 && int(c.coming[0].from) <= step; c.coming = c.coming[1:] {
-		c.open = append(c.open, c.coming[0])
-	}
-	c.open = slices.DeleteFunc(c.open, func(s sighting) bool { return int(s.to) <= step })
-	c.parts = c.appendPieces(c.parts[:0], step)
-
 	c.window.Reset()
-	for _, part := range c.parts {
-		c.window.Merge(part)
+	for _, tree := range c.trees {
+		tree.mergeWindow(&c.window, step)
 	}
-	for _, s := range c.open {
-		c.window.Add(s.hash)
-	}
-	return &c.window
-}
-
-// appendPieces appends the sketches of the pieces in a step's window.
-func (c *uniqueCounter) appendPieces(dst []*downsample.Set, step int) []*downsample.Set {
-	for ws, sketches := range c.pieces {
-		span, pieces := ws.used[step], ws.plan.Pieces
-		for i := sort.Search(len(pieces), func(i int) bool { return pieces[i].Hi > span.Lo }); i < len(pieces) && pieces[i].Hi <= span.Hi; i++ {
-			if sketches[i] != nil {
-				dst = append(dst, sketches[i])
-			}
+	for _, s := range c.sightings {
+		if uint32(int32(step)-s.from) < uint32(s.to-s.from) {
+			c.window.Add(s.hash)
 		}
 	}
-	return dst
+	return &c.window
 }

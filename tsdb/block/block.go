@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 
@@ -52,7 +51,7 @@ type Block struct {
 	Meta
 
 	raw, roll file
-	mappings  []io.Closer
+	mappings  []vfs.Mapping
 	holders   atomic.Int32
 	contents  func() (*Contents, error)
 }
@@ -101,6 +100,13 @@ func (b *Block) Release() error {
 		}
 	}
 	return err
+}
+
+// Evict gives back the memory of the pages that have been read.
+func (b *Block) Evict() {
+	for _, m := range b.mappings {
+		m.Evict()
+	}
 }
 
 // Contents verifies and returns the block's contents.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
@@ -132,7 +133,7 @@ func Merge(ctx context.Context, fs vfs.FS, id uint64, blocks []*block.Block, cut
 		ids[i] = table.Add(set)
 	}
 
-	names, m := table.View(), merger{sel: sel, reader: sel.NewReader()}
+	names, m := table.View(), merger{blocks: blocks, sel: sel, reader: sel.NewReader()}
 	meta, err = write(ctx, fs, id, true, &names, ids, func(w *block.Writer, id uint32) error {
 		set = names.AppendSet(set[:0], id)
 		w.Begin(block.Series{ID: id, Kind: sel.Series[id].Kind, Cutoffs: cutoffs(set)})
@@ -145,6 +146,8 @@ func Merge(ctx context.Context, fs vfs.FS, id uint64, blocks []*block.Block, cut
 }
 
 type merger struct {
+	blocks       []*block.Block
+	evictedAt    time.Time
 	sel          *view.Selection
 	reader       *view.Reader
 	roller       downsample.Roller
@@ -166,6 +169,13 @@ func (m *merger) copy(w *block.Writer, series int) error {
 }
 
 func (m *merger) copyDay(w *block.Writer, series int, day downsample.Span) error {
+	// A merge reads every page once, and would otherwise end up with them all in memory.
+	if time.Since(m.evictedAt) > 100*time.Millisecond {
+		for _, b := range m.blocks {
+			b.Evict()
+		}
+		m.evictedAt = time.Now()
+	}
 	fold := m.sel.Series[series].Fold
 	if fold == nil {
 		samples, err := m.reader.Samples(series, day)

@@ -122,6 +122,8 @@ type dirMapping struct{ data mmap.MMap }
 
 func (m *dirMapping) Bytes() []byte { return m.data }
 
+func (m *dirMapping) Evict() { evict(m.data) }
+
 func (m *dirMapping) Close() error {
 	if m.data == nil {
 		return nil

@@ -264,6 +264,8 @@ type memMapping struct{ data []byte }
 
 func (m *memMapping) Bytes() []byte { return m.data }
 
+func (*memMapping) Evict() {}
+
 // Close spoils the bytes, so that a test notices a use that would crash with a
 // real mapping.
 func (m *memMapping) Close() error {

@@ -53,6 +53,8 @@ type File interface {
 type Mapping interface {
 	// Bytes must not be written to, nor used after Close.
 	Bytes() []byte
+	// Evict gives back the memory of what has been read, which can be read again.
+	Evict()
 	io.Closer
 }
 
