@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -140,6 +141,34 @@ func TestStoresWhatUpstreamDecodes(t *testing.T) {
 				t.Fatal(err)
 			}
 			c.query = "?partial=ok"
+			c.sendMessage(message).want(204)
+		}
+		c.Want(want.lines()...)
+	})
+}
+
+// The same few texts in every order, among enough symbols for references of one to three bytes.
+func TestSeriesThatShareTheirSymbolsStayApart(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, c *client) {
+		rng, want := ingesttest.Rand(t), expectation{samples: map[string]map[int64]string{}}
+		var all []series
+		for i := range 17_000 {
+			all = append(all, one(0, float64(i), "__name__", "m", "n", strconv.Itoa(i)))
+		}
+		for i := range 500 {
+			texts := []string{"a", "b", "c", "d", "e", "f"}
+			rng.Shuffle(len(texts), func(a, b int) { texts[a], texts[b] = texts[b], texts[a] })
+			all = append(all, one(0, float64(i), append(texts[:2*rng.IntN(4)], "__name__", "m")...))
+		}
+		for round := range int64(2) { // The series are known the second time, under other references.
+			rng.Shuffle(len(all), func(a, b int) { all[a], all[b] = all[b], all[a] })
+			for _, s := range all {
+				s.samples[0].Timestamp = now + round
+			}
+			message := c.encode(all...)
+			if err := c.oracle(&want, message); err != nil {
+				t.Fatal(err)
+			}
 			c.sendMessage(message).want(204)
 		}
 		c.Want(want.lines()...)

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/prometheus/common/model"
-	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
@@ -34,11 +34,29 @@ var (
 	errExpandsTooFar  = fmt.Errorf("%w: its references stand for more than %d MiB of symbols", ingest.ErrTooLarge, maxExpandedBytes>>20)
 )
 
-const hashBytes = 16
+// blankMetadata is an empty Metadata field, which Prometheus sends unless it has some.
+const blankMetadata = "\x2a\x00"
 
 type symbol struct {
-	hash [hashBytes]byte
+	hash tsdb.Alias
 	text []byte
+}
+
+// symbolBytes is what a symbol counts for among the bytes that a request expands to.
+const symbolBytes = 16
+
+// weights are random and odd, one for each place among a series' references.
+var weights = func() (all [maxReferences]uint64) {
+	for i := range all {
+		all[i] = rand.Uint64() | 1
+	}
+	return all
+}()
+
+// addTo adds the symbol, at a place, to a series' alias. The symbols' hashes are
+// random and secret already, so their weighted sum needs no further mixing.
+func (s *symbol) addTo(alias tsdb.Alias, place int) tsdb.Alias {
+	return tsdb.Alias{Hi: alias.Hi + s.hash.Hi*weights[place], Lo: alias.Lo + s.hash.Lo*weights[place]}
 }
 
 // familyMetadata is a Metadata message and the reference to its series' name.
@@ -52,8 +70,6 @@ type decoderV2 struct {
 	decoder
 	symbols []symbol
 	refs    []uint32
-	// spelling has room for the hashes of as many references as refs keeps.
-	spelling [maxReferences * hashBytes]byte
 	// described spares the series of one metric from repeating its metadata.
 	described familyMetadata
 }
@@ -97,11 +113,8 @@ func (d *decoderV2) addSymbol(text []byte) {
 		d.fail(errTooManySymbols)
 		return
 	}
-	s, hash := symbol{text: text}, d.writer.Hash(text)
-	binary.LittleEndian.PutUint64(s.hash[:], hash.Lo)
-	binary.LittleEndian.PutUint64(s.hash[8:], hash.Hi)
-	d.symbols = append(d.symbols, s)
-	d.expand(hashBytes)
+	d.symbols = append(d.symbols, symbol{d.writer.Hash(text), text})
+	d.expand(symbolBytes)
 }
 
 // expand counts bytes that the request stands for but does not hold.
@@ -125,6 +138,9 @@ func (d *decoderV2) checkReference(ref uint32) error {
 }
 
 func (d *decoderV2) queueSeries(series []byte) {
+	if d.queueUsualSeries(series) {
+		return
+	}
 	blank := familyMetadata{kind: model.MetricTypeUnknown}
 	meta, native := blank, false
 	start, end := 0, len(series) // of what is left to write: not labels before it or metadata after it
@@ -154,6 +170,36 @@ func (d *decoderV2) queueSeries(series []byte) {
 	d.queue.Push(alias, entry{labels: series, data: series[start:end]})
 }
 
+// queueUsualSeries queues a series if it has the shape that nearly all have:
+// sound references of one or two bytes, samples, and metadata that is blank or absent.
+func (d *decoderV2) queueUsualSeries(series []byte) bool {
+	if len(series) < 2 || series[0] != labelTag || series[1] >= 0x80 {
+		return false
+	}
+	start := 2 + int(series[1])
+	end := skipShort(series, start, sampleTag)
+	if end > len(series) || (end < len(series) && string(series[end:]) != blankMetadata) {
+		return false
+	}
+	var alias tsdb.Alias
+	refs, symbols := series[2:start], d.symbols
+	for i, place := 0, 0; i < len(refs); i, place = i+1, place+1 {
+		ref := int(refs[i])
+		if ref >= 0x80 {
+			if i++; i == len(refs) || refs[i] >= 0x80 {
+				return false
+			}
+			ref = ref&0x7f | int(refs[i])<<7
+		}
+		if ref >= len(symbols) {
+			return false
+		}
+		alias = symbols[ref].addTo(alias, place)
+	}
+	d.queue.Push(alias, entry{labels: series, data: series[start:end]})
+	return true
+}
+
 // readReferences appends a field of references, packed or not, to d.refs.
 func (d *decoderV2) readReferences(f *fields) {
 	refs := d.refs
@@ -173,15 +219,14 @@ func (d *decoderV2) readReferences(f *fields) {
 }
 
 // alias hashes the series that d.refs stand for, unless one of them is out of range.
-func (d *decoderV2) alias() (tsdb.Alias, bool) {
+func (d *decoderV2) alias() (alias tsdb.Alias, ok bool) {
 	for i, ref := range d.refs {
 		if uint64(ref) >= uint64(len(d.symbols)) {
 			return tsdb.Alias{}, false
 		}
-		*(*[hashBytes]byte)(d.spelling[i*hashBytes:]) = d.symbols[ref].hash
+		alias = d.symbols[ref].addTo(alias, i)
 	}
-	// The symbols' hashes carry the seed already.
-	return xxh3.Hash128(d.spelling[:len(d.refs)*hashBytes]), true
+	return alias, true
 }
 
 func (d *decoderV2) readLabels(message []byte, ls *ingest.Labels) error {
