@@ -25,12 +25,14 @@ func (c *column) in(names [][]byte) bool { return slices.ContainsFunc(names, c.i
 // The name as it was asked for wins over one in another letter case.
 func (c *column) take(fields *ingest.Labels) ([]byte, error) {
 	at, best, tied := 0, 0, false
-	for i, f := range *fields {
-		rank := 0
-		if bytes.Equal(f.Name, c.name) && len(c.name) > 0 {
+	for i := range *fields {
+		name := (*fields)[i].Name
+		if !c.is(name) {
+			continue
+		}
+		rank := 1
+		if bytes.Equal(name, c.name) {
 			rank = 2
-		} else if c.is(f.Name) {
-			rank = 1
 		}
 		if rank >= best {
 			at, best, tied = i, rank, rank == best

@@ -142,6 +142,9 @@ func isOpenString(text []byte) bool { return text[0] == '"' && jsonscan.ClosingQ
 func (o *objects) addMembers(parent []byte, row *Row) {
 	s := &o.scanner
 	for more := s.Enter('}'); more; more = s.More('}') {
+		if parent == nil && row.Err == nil && o.addPlainMember(row) {
+			continue
+		}
 		key := s.Key()
 		if s.Err != nil || row.Err != nil {
 			s.Value()
@@ -165,6 +168,16 @@ func (o *objects) addMembers(parent []byte, row *Row) {
 			row.add(name, value)
 		}
 	}
+}
+
+// addPlainMember is the quick way for a member that needs no decoding.
+func (o *objects) addPlainMember(row *Row) bool {
+	name, value, ok := o.scanner.PlainMember()
+	if ok {
+		o.valueIsNumber = o.valueIsNumber && !o.value.is(name)
+		row.add(name, value)
+	}
+	return ok
 }
 
 func (row *Row) add(name, value []byte) {

@@ -4,7 +4,11 @@
 // only structure, and leaves words and escapes to whoever reads them.
 package jsonscan
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+)
 
 // maxDepth limits nesting.
 const maxDepth = 32
@@ -90,6 +94,27 @@ func (s *Scanner) Key() []byte {
 	return key
 }
 
+// PlainMember moves past the member that comes next only if it is "name":"value"
+// without spaces or escapes, as most labels are, and returns the two unquoted.
+func (s *Scanner) PlainMember() (name, value []byte, ok bool) {
+	const joint = `":"`
+	b := s.Text[s.At:]
+	if len(b) == 0 || b[0] != '"' {
+		return nil, nil, false
+	}
+	nameEnd := quoteOrEscape(b, 1)
+	start := nameEnd + len(joint)
+	if start > len(b) || string(b[nameEnd:start]) != joint {
+		return nil, nil, false
+	}
+	end := quoteOrEscape(b, start)
+	if end == len(b) || b[end] != '"' {
+		return nil, nil, false
+	}
+	s.At += end + 1
+	return b[1:nameEnd], b[start:end], true
+}
+
 // Value moves past the next value and returns its text.
 func (s *Scanner) Value() []byte {
 	first := s.Peek()
@@ -99,8 +124,10 @@ func (s *Scanner) Value() []byte {
 		return s.quoted()
 	case '{':
 		for ok := s.Enter('}'); ok; ok = s.More('}') {
-			s.Key()
-			s.Value()
+			if _, _, plain := s.PlainMember(); !plain {
+				s.Key()
+				s.Value()
+			}
 		}
 	case '[':
 		for ok := s.Enter(']'); ok; ok = s.More(']') {
@@ -135,13 +162,28 @@ func (s *Scanner) quoted() []byte {
 
 // ClosingQuote returns the index of the quote that ends the one at b[0], or -1.
 func ClosingQuote(b []byte) int {
-	for i := 1; i < len(b); i++ {
-		switch b[i] {
-		case '\\':
-			i++
-		case '"':
+	for i := quoteOrEscape(b, 1); i < len(b); i = quoteOrEscape(b, i+2) {
+		if b[i] == '"' {
 			return i
 		}
 	}
 	return -1
+}
+
+// quoteOrEscape returns the index of the first quote or backslash from i on, or
+// one outside b if there is none. It looks at eight bytes at once.
+func quoteOrEscape(b []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i:])
+		quotes, escapes := word^(ones*'"'), word^(ones*'\\')
+		// A borrow can mark a wrong byte only after a right one.
+		if zeros := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & highs; zeros != 0 {
+			return i + bits.TrailingZeros64(zeros)/8
+		}
+	}
+	for i < len(b) && b[i] != '"' && b[i] != '\\' {
+		i++
+	}
+	return i
 }
