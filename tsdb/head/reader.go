@@ -11,9 +11,11 @@ import (
 
 // A Reader decodes streams for one goroutine.
 type Reader struct {
-	cells          cells
-	tokens         []byte
-	decoded        Stream
+	cells   cells
+	tokens  []byte
+	decoded Stream
+	// marshalled has the histograms of samples, where they have any.
+	marshalled     [][]byte
 	repeats        raw.Repeats
 	samples        raw.Samples
 	part           raw.Samples
@@ -36,8 +38,24 @@ func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats
 			return nil, err
 		}
 	}
-	r.part = r.samples.Slice(within.Run(r.samples.T))
+	run := within.Run(r.samples.T)
+	// A histogram's hint depends on the one before.
+	if err := r.unmarshal(downsample.Run{Lo: max(run.Lo-1, 0), Hi: run.Hi}); err != nil {
+		return nil, err
+	}
+	r.samples.RenewHints(run)
+	r.part = r.samples.Slice(run)
 	return &r.part, nil
+}
+
+// unmarshal decodes the histograms of a run, which costs more than all the rest of a stream.
+func (r *Reader) unmarshal(run downsample.Run) (err error) {
+	for i := int(run.Lo); i < min(int(run.Hi), len(r.marshalled)) && err == nil; i++ {
+		if r.marshalled[i] != nil && r.samples.H[i].IsZero() {
+			r.samples.H[i], err = raw.UnmarshalHistogram(r.marshalled[i])
+		}
+	}
+	return err
 }
 
 func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
@@ -49,18 +67,20 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	r.tokens = append(r.tokens, 0)
 	r.decoded = Stream{}
 	r.samples.Reset()
-	if err := decode(&r.samples, r.tokens); err != nil {
-		return err
-	}
+	r.marshalled = decode(&r.samples, r.marshalled[:0], r.tokens)
 	if stream.flags&unordered != 0 {
+		if err := r.unmarshal(r.samples.Whole()); err != nil {
+			return err
+		}
+		r.marshalled = r.marshalled[:0]
 		r.samples.Sort(repeats)
 	}
-	r.samples.RenewHints(r.samples.Whole())
 	r.decoded, r.repeats = stream, repeats
 	return nil
 }
 
-func decode(s *raw.Samples, tokens []byte) error {
+// decode fills s, but for its histograms, which it appends to marshalled at their positions.
+func decode(s *raw.Samples, marshalled [][]byte, tokens []byte) [][]byte {
 	var (
 		t, interval, digits int64
 		v                   float64
@@ -110,11 +130,7 @@ func decode(s *raw.Samples, tokens []byte) error {
 			s.Notes = raw.Put(s.Notes, len(times), tokens[at:at+int(argument)])
 			at += int(argument)
 		case tagHistogram:
-			h, err := raw.UnmarshalHistogram(tokens[at : at+int(argument)])
-			if err != nil {
-				return err
-			}
-			s.H = raw.Put(s.H, len(times), h)
+			marshalled = raw.Put(marshalled, len(times), tokens[at:at+int(argument)])
 			at += int(argument)
 		}
 	}
@@ -122,6 +138,9 @@ func decode(s *raw.Samples, tokens []byte) error {
 	for i, at := range start.at {
 		s.Start = raw.Put(s.Start, at, s.T[at]-start.age[i])
 	}
+	if len(marshalled) > 0 {
+		s.H = append(s.H, raw.Histogram{})
+	}
 	s.Pad()
-	return nil
+	return marshalled
 }
