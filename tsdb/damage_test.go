@@ -43,6 +43,24 @@ func flip(at int) func([]byte) []byte {
 
 func garbage(data []byte) []byte { return bytes.Repeat([]byte{0xa5}, len(data)) }
 
+func TestAWriteWhoseFsyncFailsIsSealedInstead(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	failed := false
+	s.fs.SetFault(func(op, _ string) error {
+		if op == "sync" && !failed {
+			failed = true
+			return errDisk
+		}
+		return nil
+	})
+	s.write("a", 1, epoch)
+	s.must(s.reopen(s.fs.Crash(0)))
+	s.expect("a", constant(1, epoch)...)
+	if len(s.files(".raw")) != 1 {
+		t.Error("the write was not sealed")
+	}
+}
+
 func TestWritesFailWithTheDiskAndResumeUnaided(t *testing.T) {
 	for _, failing := range []string{"write", "sync", "create write sync syncdir rename remove map close"} {
 		t.Run(failing, func(t *testing.T) {

@@ -62,7 +62,8 @@ func (w *Writer) String(s string) { w.buf = appendString(w.buf, s) }
 
 // Strings writes an array of strings.
 func (w *Writer) Strings(values []string) {
-	buf := append(w.buf, '[')
+	w.Raw("[")
+	buf := w.buf
 	for i, s := range values {
 		if i > 0 {
 			buf = append(buf, ',')
@@ -78,7 +79,8 @@ func (w *Writer) Strings(values []string) {
 			buf = w.buf
 		}
 	}
-	w.buf = append(buf, ']')
+	w.buf = buf
+	w.Raw("]")
 }
 
 // Array writes an array, calling write for each item. It stops early if the output fails.

@@ -240,3 +240,11 @@ func TestABacklogIsNotStoredAgainAfterTwoFailovers(t *testing.T) {
 	s.write(scrapedBy("b", "x", 0, 5*time.Minute)...)
 	s.expectTable(`sum(resets(requests[1h]))`, hoursAfter(longAgo, 1), table{"{}": "0"})
 }
+
+func TestASampleFromTheFutureDoesNotKeepTheStandbyOut(t *testing.T) {
+	s := start(t, replicaLabel)
+	s.write(scrapedBy("a", "x", 0, 5*time.Minute)...)
+	s.write(scrapedBy("a", "x", time.Since(longAgo)+18*time.Hour, 15*time.Second)...)
+	s.write(scrapedBy("b", "x", time.Hour+time.Minute, 5*time.Minute)...)
+	s.expectTable(`group(count_over_time(requests[1h]))`, hoursAfter(longAgo, 2), table{"{}": "1 1"})
+}

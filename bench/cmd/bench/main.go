@@ -42,6 +42,7 @@ func run() error {
 	o := workload.Options{Systems: allSystems, Queries: regexp.MustCompile("")}
 	workloads := workload.All
 	flag.Uint64Var(&o.Seed, "seed", 1, "seed of the generated data")
+	flag.IntVar(&o.Visitors, "visitors", 500_000, "the possible visitors of the uniques workload, before scaling")
 	flag.Float64Var(&o.Scale, "scale", 1, "multiplies the number of hosts, visitors and events")
 	subsetFlag(&workloads, "workloads", func(w workload.Workload) string { return w.Name })
 	subsetFlag(&o.Systems, "systems", func(s server.System) string { return string(s) })
@@ -56,7 +57,7 @@ func run() error {
 	var prebuilt string
 	pathFlag(&prebuilt, "rollcall", "use this `binary` instead of building Rollcall")
 	flag.Parse()
-	if flag.NArg() > 0 || o.Scale <= 0 || o.Runs < 1 {
+	if flag.NArg() > 0 || o.Scale <= 0 || o.Visitors < 1 || o.Runs < 1 {
 		return errors.New("bench takes only flags, and -scale and -runs must be positive")
 	}
 

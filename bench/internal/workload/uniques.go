@@ -23,7 +23,7 @@ const (
 // the peers keep a series for each visitor and URL, and count those.
 func uniques(o Options) (plan, error) {
 	end := lastMidnight()
-	v := pageViews{seed: o.Seed, events: o.scaled(3_000_000), visitors: o.scaled(500_000), start: end.Add(-week)}
+	v := pageViews{seed: o.Seed, events: o.scaled(3_000_000), visitors: o.scaled(o.Visitors), start: end.Add(-week)}
 	daily := func(expr string) promapi.Request { return promapi.Range(expr, v.start.Add(day), end, day) }
 	return plan{
 		title: fmt.Sprintf("**Uniques**: %s page views, %s possible visitors, %d URLs, 7 days",

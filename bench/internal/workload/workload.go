@@ -33,6 +33,8 @@ import (
 // Options says what to run, and on what.
 type Options struct {
 	Seed uint64
+	// Visitors is how many the uniques workload draws from, at scale 1.
+	Visitors int
 	// Scale multiplies the number of hosts, visitors and events. Time spans and
 	// recordings stay as they are.
 	Scale    float64
