@@ -1,25 +1,28 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"slices"
-	"strconv"
 	"text/tabwriter"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/api/dryrun"
 	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"github.com/rollcall-tsdb/rollcall/internal/client"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
+	"github.com/rollcall-tsdb/rollcall/internal/safetext"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 type checkConfigCommand struct {
-	File   string `arg:"" help:"The configuration file."`
-	Client client `embed:""`
+	File   string      `arg:"" help:"The configuration file."`
+	Server serverFlags `embed:""`
 }
 
 func (c *checkConfigCommand) Run() error {
@@ -34,8 +37,12 @@ func (c *checkConfigCommand) Run() error {
 	fmt.Printf("%s is valid.\n", c.File)
 
 	request := dryRunRequest(settings)
-	report, err := callServer[dryrun.Report](c.Client, "/v1/admin/dry-run", request)
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && c.Client.URL == defaultURL {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	report, err := client.Call[dryrun.Report](context.Background(), client.Client(c.Server), "/v1/admin/dry-run", "application/json", body)
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && c.Server.URL == defaultURL {
 		fmt.Printf("No server is running at %s, so the file was not tried on any data. --url names another server.\n", defaultURL)
 		return nil
 	}
@@ -79,7 +86,7 @@ func printRule(out io.Writer, r dryrun.RuleReport) {
 		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "    LABEL\tDISTINCT VALUES\tWOULD BE")
 		for _, l := range r.Labels {
-			fmt.Fprintf(table, "    %s\t%d\t%s\n", printable(l.Name), l.Values, l.Fate)
+			fmt.Fprintf(table, "    %s\t%d\t%s\n", safetext.Word(l.Name), l.Values, l.Fate)
 		}
 		table.Flush()
 	}
@@ -89,14 +96,6 @@ func printRule(out io.Writer, r dryrun.RuleReport) {
 	if r.AlreadyFolded > 0 {
 		fmt.Fprintf(out, "  also matches %d series folded already\n", r.AlreadyFolded)
 	}
-}
-
-// printable keeps a name that a sender chose from steering the terminal.
-func printable(name string) string {
-	if strconv.CanBackquote(name) {
-		return name
-	}
-	return strconv.Quote(name)
 }
 
 func printRetention(out io.Writer, r dryrun.Retention, report dryrun.RetentionReport, afterOverrides bool) {

@@ -1,21 +1,28 @@
 // Command rollcall is a Prometheus-compatible metrics backend.
 //
-// Run "rollcall serve" to start it; docs/configuration.md has the details.
+// Run "rollcall serve" to start it; docs/command-line.md has the other commands.
 package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/rollcall-tsdb/rollcall/api"
+	"github.com/rollcall-tsdb/rollcall/internal/safetext"
 )
 
 type commands struct {
 	Serve       serveCommand       `cmd:"" help:"Run the server."`
+	Query       queryCommand       `cmd:"" help:"Print the result of a query."`
+	Export      exportCommand      `cmd:"" help:"Write samples or rollups as JSON Lines, CSV or Parquet."`
 	CheckConfig checkConfigCommand `cmd:"" help:"Check a configuration file, and show what it would do to a running server's data."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }
@@ -27,8 +34,18 @@ func main() {
 		kong.DefaultEnvars("ROLLCALL"),
 		kong.Vars{"default_url": defaultURL},
 		kong.ShortUsageOnError(),
+		kong.WithHyphenPrefixedParameters(true), // as in --start -1h
 	)
-	command.FatalIfErrorf(command.Run())
+	if err := command.Run(); err != nil {
+		command.Fatalf("%s", safetext.Lines(err.Error())) // it may quote labels
+	}
+}
+
+// stopContext returns a context that ends when the user asks the process to.
+func stopContext() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	return ctx, stop
 }
 
 type versionCommand struct{}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -25,9 +24,8 @@ type serveCommand struct {
 
 func (c *serveCommand) Run() error {
 	logger := c.logger()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := stopContext()
 	defer stop()
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 	// A SIGHUP during the start waits here, instead of ending the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

@@ -1,0 +1,83 @@
+// Package client is what the commands that call a server share: requests that
+// carry the token, errors that carry the server's reason, and times as people type them.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// A Client calls one server.
+type Client struct{ URL, Token string }
+
+// Get returns the body of a successful answer, which the caller must close.
+func (c Client) Get(ctx context.Context, path string, parameters url.Values) (io.ReadCloser, error) {
+	return c.send(ctx, http.MethodGet, path+"?"+parameters.Encode(), nil, http.Header{})
+}
+
+// Post returns the body of a successful answer, which the caller must close.
+func (c Client) Post(ctx context.Context, path string, header http.Header, body []byte) (io.ReadCloser, error) {
+	return c.send(ctx, http.MethodPost, path, body, header)
+}
+
+// Call posts a body, and decodes the answer from JSON.
+func Call[Answer any](ctx context.Context, c Client, path, contentType string, body []byte) (*Answer, error) {
+	reply, err := c.Post(ctx, path, http.Header{"Content-Type": {contentType}}, body)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Close()
+	var answer Answer
+	if err := json.NewDecoder(reply).Decode(&answer); err != nil {
+		return nil, Unreadable(path, err)
+	}
+	return &answer, nil
+}
+
+// Unreadable explains an error that came up in reading the answer from a path.
+func Unreadable(path string, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("the answer from %s broke off; the server's log may say why", path)
+	}
+	return fmt.Errorf("read the answer from %s: %w", path, err)
+}
+
+func (c Client) send(ctx context.Context, method, target string, body []byte, header http.Header) (io.ReadCloser, error) {
+	if !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://") {
+		return nil, errors.New("--url must begin with http:// or https://")
+	}
+	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+target, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("--url: %w", errors.Unwrap(err))
+	}
+	if r.Header = header; c.Token != "" {
+		r.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	place := url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
+	reply, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w", &place, errors.Unwrap(err))
+	}
+	if reply.StatusCode != http.StatusOK {
+		defer reply.Body.Close()
+		return nil, fmt.Errorf("%s answered %s: %s", &place, reply.Status, cause(reply.Body))
+	}
+	return reply.Body, nil
+}
+
+// cause returns the message of a failure, which is in an envelope or plain text.
+func cause(body io.Reader) string {
+	const maxBytes = 4 << 10
+	text, _ := io.ReadAll(io.LimitReader(body, maxBytes)) // whatever arrived is the best there is
+	var envelope struct{ Error string }
+	_ = json.Unmarshal(text, &envelope)
+	return cmp.Or(envelope.Error, strings.TrimSpace(string(text)))
+}
