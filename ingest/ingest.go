@@ -10,7 +10,7 @@
 //	hash ─ look up ─┬─ known ─────────────────────────────┬─ Writer.Add
 //	                └─ decode ─ validate ─ apply the rule ─┘
 //
-// A series that a rule folds is never remembered by its spelling, because
+// A series that a configured rule folds is never remembered by its spelling, because
 // folded values are unbounded. It takes the lower path for every event, so
 // that path does not allocate either.
 //

@@ -60,6 +60,8 @@ func (q *Queue[Entry]) Flush() {
 		if ref == tsdb.NoRef {
 			w.labels = w.labels[:0]
 			w.identify(q.aliases[i], q.decoder.Labels(&q.entries[i], &w.labels))
+		} else if w.source.alwaysEvents {
+			w.resumeEvents()
 		}
 		q.decoder.Write(&q.entries[i])
 	}

@@ -111,7 +111,10 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 		r = w.policy.plainEvents
 	}
 	if r != nil {
-		w.applyRule(r)
+		// Where nothing is folded, spellings are as few as series.
+		if w.applyRule(r); r == w.policy.plainEvents && !w.policy.followsTargets() {
+			w.batch.SetAlias(w.current.ref, alias)
+		}
 		return
 	}
 	if w.policy.followsCounters {
@@ -120,6 +123,13 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 	if w.current.ref = w.batch.Series(alias, w.labels); w.policy.followsTargets() && alias != (tsdb.Alias{}) {
 		w.rememberOrigin(alias, w.current.origin)
 	}
+}
+
+// resumeEvents makes the current series, which is known, one of events under no rule.
+func (w *Writer) resumeEvents() {
+	r, e := w.policy.plainEvents, &w.event
+	w.current.folded, w.current.special = true, true
+	e.rule, e.hashes, e.pending = r, e.hashes[:0], pending{rule: r, ref: w.current.ref}
 }
 
 func (w *Writer) applyRule(r *rule) {

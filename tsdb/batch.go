@@ -139,6 +139,9 @@ func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
 	return b.spellKind(b.set, b.lastKind)
 }
 
+// SetAlias has Commit remember an alias for a ref from EventSeries, whose rule must fold nothing.
+func (b *Batch) SetAlias(ref Ref, alias Alias) { b.series[ref&^spelled].alias = alias }
+
 // A kind is a value of KindLabel, with a seed under which its series are told from others.
 type kind struct {
 	text   string
@@ -279,7 +282,11 @@ func (b *Batch) AddExemplar(ref Ref, t int64, v float64, ls []Label) error {
 
 // AddEvent adds an event, with its hash for each unique label of its rule, or 0 where it has none.
 func (b *Batch) AddEvent(ref Ref, t int64, v float64, hashes []uint64) error {
-	if want := b.series[ref&^spelled].hashes; len(hashes) != want {
+	want := 0 // A series that is known by an alias folds nothing.
+	if ref&spelled != 0 {
+		want = b.series[ref&^spelled].hashes
+	}
+	if len(hashes) != want {
 		return fmt.Errorf("an event has %d hashes, and its rule %d unique labels", len(hashes), want)
 	}
 	var e extras

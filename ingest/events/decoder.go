@@ -1,13 +1,13 @@
 package events
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/events/rows"
-	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const maxReasons = 5
@@ -22,12 +22,23 @@ const (
 var errTooMany = fmt.Errorf("%w: the limits are %d rows, and %d MiB of labels with their names counted in every row; send it in parts",
 	ingest.ErrTooLarge, maxRows, maxExpandedBytes>>20)
 
+// maxSpelled is how many bytes of spellings wait in the queue before it is flushed.
+const maxSpelled = 32 << 10
+
+// event is a row that waits in the queue.
+type event struct {
+	spelling []byte // the metric, then names and values in turn, each after its length
+	line     int
+	t        int64
+	v        float64
+}
+
 // decoder writes rows to a Writer.
 type decoder struct {
 	reader  rows.Reader
 	writer  *ingest.Writer
-	queue   *ingest.Queue[*rows.Row]
-	metric  []byte
+	queue   *ingest.Queue[event]
+	spelled []byte
 	reasons []string // as the Writer's, but with lines
 }
 
@@ -40,7 +51,8 @@ func newDecoder(in *ingest.Ingester) *decoder {
 // decode writes all of src. After an error the batch must be dropped.
 func (d *decoder) decode(src io.Reader, metric string, opts rows.Options) error {
 	d.reader.Reset(src, opts)
-	d.metric, d.reasons = append(d.metric[:0], metric...), nil
+	d.reasons = nil
+	defer d.flush()
 	for count, expanded := 0, 0; count <= maxRows && expanded <= maxExpandedBytes; count++ {
 		row, err := d.reader.Next()
 		switch {
@@ -50,39 +62,68 @@ func (d *decoder) decode(src io.Reader, metric string, opts rows.Options) error 
 			return fmt.Errorf("%w: %w", ingest.ErrMalformed, err)
 		case row.Err != nil:
 			// Its cells may have shifted, so no rule can say which of them to hide: show none.
+			d.flush()
 			d.writer.RefuseInput(row.Err)
-			d.explain(row, row.Err.Error)
+			d.explain(row.Line, row.Err.Error)
 			continue
 		}
-		// Events have no alias to look up, and the row lasts only until the next.
-		d.queue.Push(tsdb.Alias{}, row)
-		d.queue.Flush()
-		expanded += len(metric)
-		for _, l := range row.Labels {
-			expanded += len(l.Name) + len(l.Value)
-		}
+		expanded += d.push(metric, row)
 	}
 	return errTooMany
 }
 
+// push queues a copy of a row, which lasts only until the next, and returns its labels' size.
+func (d *decoder) push(metric string, row *rows.Row) int {
+	if len(d.spelled) > maxSpelled {
+		d.flush()
+	}
+	start, size, b := len(d.spelled), len(metric), appendText(d.spelled, metric)
+	for i := range row.Labels {
+		l := &row.Labels[i]
+		b, size = appendText(appendText(b, l.Name), l.Value), size+len(l.Name)+len(l.Value)
+	}
+	d.spelled = b
+	d.queue.Push(d.writer.Hash(b[start:]), event{b[start:], row.Line, row.Time, row.Value})
+	return size
+}
+
+func (d *decoder) flush() {
+	d.queue.Flush()
+	d.spelled = d.spelled[:0]
+}
+
+func appendText[Text string | []byte](dst []byte, text Text) []byte {
+	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(text))), text...)
+}
+
+func cutText(b []byte) (text, rest []byte) {
+	end := 4 + binary.LittleEndian.Uint32(b)
+	return b[4:end], b[end:]
+}
+
 // Labels implements ingest.Decoder.
-func (d *decoder) Labels(row **rows.Row, ls *ingest.Labels) error {
-	ls.AddMetricName(d.metric)
-	*ls = append(*ls, (*row).Labels...)
+func (d *decoder) Labels(e *event, ls *ingest.Labels) error {
+	metric, rest := cutText(e.spelling)
+	ls.AddMetricName(metric)
+	for len(rest) > 0 {
+		var name, value []byte
+		name, rest = cutText(rest)
+		value, rest = cutText(rest)
+		ls.Add(name, value)
+	}
 	return nil
 }
 
 // Write implements ingest.Decoder.
-func (d *decoder) Write(entry **rows.Row) {
-	row := *entry
-	if err := d.writer.Add(0, row.Time, row.Value); err != nil {
-		d.explain(row, func() string { return d.writer.Explain(err) })
+func (d *decoder) Write(e *event) {
+	if err := d.writer.Add(0, e.t, e.v); err != nil {
+		d.explain(e.line, func() string { return d.writer.Explain(err) })
 	}
 }
 
-func (d *decoder) explain(row *rows.Row, cause func() string) {
+func (d *decoder) explain(line int, cause func() string) {
 	if len(d.reasons) < maxReasons {
-		d.reasons = append(d.reasons, fmt.Sprintf("line %d: %s", row.Line, cause()))
+		d.reasons = append(d.reasons, fmt.Sprintf("line %d: %s", line, cause()))
 	}
 }
 

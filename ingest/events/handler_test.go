@@ -213,3 +213,24 @@ func TestFoldedValuesAppearNowhere(t *testing.T) {
 	}
 	s.inHeadAndBlocks(func() { s.WantNowhere("secret", replies...) })
 }
+
+func TestKnownSpellingsCountAndFollowANewRule(t *testing.T) {
+	s := newServer(t)
+	rows := strings.Repeat(`{"timestamp":1600000000,"url":"/a","user":"u"}`+"\n", 2000)
+	for range 2 {
+		s.post("metric=views", rows, 204, "")
+		s.post("metric=views", rows+`{"timestamp":9999999999,"url":"/a","user":"u"}`, 400, "line 2001")
+		s.post("metric=views", rows, 204, "", "Idempotency-Key", "once")
+		if err := s.DB.Compact(t.Context(), false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.post("metric=views", rows, 204, "")
+	s.Reload(ingest.Settings{Rules: []downsample.Rule{ingesttest.EventRule("views", "user")}})
+	s.post("metric=views", rows, 204, "")
+	s.post("metric=views", rows, 204, "")
+	s = serve(t, ingesttest.OpenOn(t, s.FS.Crash(1), tsdb.Retention{}))
+	if got, want := s.query("count_over_time(views[2m])", afterGoodRow), (answer{"/a,u": 12_000, "/a": 4000}); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
