@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/golang/snappy"
+	"github.com/parquet-go/parquet-go"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
@@ -230,4 +231,21 @@ func TestAFailedExportLeavesNothingThatLooksWhole(t *testing.T) {
 	if stdout, _, err := s.run("export m"); err == nil || !strings.HasSuffix(stdout, "incomplete.\n") {
 		t.Errorf("got %v after %d bytes", err, len(stdout))
 	}
+}
+
+func TestParquetHoldsNaNPayloadsAndHistograms(t *testing.T) {
+	s, dir := newStore(t), t.TempDir()
+	const payload, negativeZero = 0xfff8000000000123, 1 << 63
+	s.write("m", "a", 1, math.Float64frombits(payload), math.Float64frombits(negativeZero), math.Float64frombits(value.StaleNaN))
+	s.writeHistogram()
+	s.expect("export m latency --format parquet -o "+dir, "", "stale markers (1)")
+	rows, err := parquet.ReadFile[struct {
+		Value     *float64 `parquet:"value"`
+		Histogram *string  `parquet:"histogram"`
+	}](filepath.Join(dir, "date=1970-01-01", "samples.parquet"))
+	check(t, err)
+	if len(rows) != 3 || rows[0].Value != nil || math.Float64bits(*rows[1].Value) != payload || math.Float64bits(*rows[2].Value) != negativeZero {
+		t.Fatalf("got %v", rows)
+	}
+	expectText(t, *rows[0].Histogram, `"positiveCounts":[2,3]`)
 }

@@ -134,7 +134,7 @@ func (s *parquetSink) writeRows(series *rowSeries) error {
 		if err := s.reserve(1, bytes); err != nil {
 			return err
 		}
-		if err := s.writer.Write(&out); err != nil {
+		if _, err := s.writer.WriteRows([]parquet.Row{s.schema.Deconstruct(nil, &out)}); err != nil {
 			return err
 		}
 		bytes = 0

@@ -20,7 +20,7 @@ type parquetSink struct {
 	fileName string
 
 	path                  string
-	writer                *parquet.Writer
+	writer                *parquet.GenericWriter[any] // of either schema
 	writing               bool
 	groupRows, groupBytes int
 	values                []parquet.Value
@@ -69,7 +69,7 @@ func (s *parquetSink) beginFile() error {
 		return err
 	}
 	// The first version of pages is the one that every reader knows.
-	s.writer = parquet.NewWriter(file, s.schema, parquet.Compression(&parquet.Zstd), parquet.DataPageVersion(1),
+	s.writer = parquet.NewGenericWriter[any](file, s.schema, parquet.Compression(&parquet.Zstd), parquet.DataPageVersion(1),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.RLEDictionary))
 	s.writing = true
 	return nil

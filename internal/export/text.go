@@ -16,7 +16,8 @@ const brokenOff = "\"The export failed here, so this output is incomplete.\n"
 
 // endLine ends the line that the caller has appended to the buffer.
 func (o *textOutput) endLine(buffer []byte) error {
-	if o.buffer = append(buffer, '\n'); len(o.buffer) < textBufferBytes {
+	buffer = append(buffer, '\n')
+	if o.buffer = buffer; len(o.buffer) < textBufferBytes {
 		return nil
 	}
 	return o.flush()
