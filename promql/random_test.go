@@ -215,7 +215,8 @@ func (w *world) expr(depth int) string {
 	case 12:
 		return fmt.Sprintf("histogram_quantile(0.9, sum by (le) (%s(%s[%s])))", oneOf(w.Rand, "rate", "increase"), oneOf(w.Rand, "b_bucket", "h"), w.duration())
 	}
-	return oneOf(w.Rand, "absent(", "timestamp(", "abs(", "-(") + w.selector(all...) + w.modifiers() + ")"
+	// Times are kept as small as the values, because the comparison's tolerance is 1e-9 of the largest input at most.
+	return fmt.Sprintf(oneOf(w.Rand, "absent(%s)", "(timestamp(%s) %% 1e6)", "abs(%s)", "-(%s)"), w.selector(all...)+w.modifiers())
 }
 
 func (w *world) request() Request {
