@@ -216,7 +216,12 @@ func (w *world) expr(depth int) string {
 		return fmt.Sprintf("histogram_quantile(0.9, sum by (le) (%s(%s[%s])))", oneOf(w.Rand, "rate", "increase"), oneOf(w.Rand, "b_bucket", "h"), w.duration())
 	}
 	// Times are kept as small as the values, because the comparison's tolerance is 1e-9 of the largest input at most.
-	return fmt.Sprintf(oneOf(w.Rand, "absent(%s)", "(timestamp(%s) %% 1e6)", "abs(%s)", "-(%s)"), w.selector(all...)+w.modifiers())
+	call, operand := oneOf(w.Rand, "absent(%s)", "(timestamp(%s) %% 1e6)", "abs(%s)", "-(%s)"), w.selector(all...)+w.modifiers()
+	if strings.Contains(call, "timestamp") && strings.Contains(operand, "@") {
+		// Prometheus loads the data for the offset here, but then evaluates without it.
+		operand, _, _ = strings.Cut(operand, " offset ")
+	}
+	return fmt.Sprintf(call, operand)
 }
 
 func (w *world) request() Request {
