@@ -107,12 +107,19 @@ func (a *API) Handler(policy access.Policy) http.Handler {
 	a.route(mux, getOrPost, "/v1/rollups", http.HandlerFunc(a.rollups))
 	a.route(mux, onlyPost, "/v1/admin/dry-run", a.dryRun(policy))
 	a.route(mux, onlyPost, "/v1/admin/compact", a.compact(policy))
+	s := surfaces{mux: mux}
+	a.serveImports(s)
+	a.serveExport(s)
+	a.serveBackup(s)
 	mux.Handle("/debug/pprof/", profiles(policy))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(a.opts.Registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /-/healthy", healthy)
 	mux.Handle("GET /-/ready", probe("Ready"))
 	return mux
 }
+
+// surfaces are where a service of our own API is offered.
+type surfaces struct{ mux *http.ServeMux }
 
 // OpenTSDBHandler serves HTTP on the OpenTSDB port: what its senders call, and nothing else.
 func (a *API) OpenTSDBHandler() *http.ServeMux {

@@ -78,6 +78,8 @@ type Options struct {
 	SketchKey *downsample.Key
 	// HeadBytes is the least size of the head's samples at which it is sealed early.
 	HeadBytes int
+	// Memory is the budget of the whole process, in bytes; 0 is none.
+	Memory int64
 	// Manual leaves all sealing, compaction and expiry to calls of Seal, Maintain and Compact.
 	Manual bool
 }
@@ -102,6 +104,7 @@ type DB struct {
 	key      downsample.Key
 	metadata metadataFile
 	metrics  *metrics
+	budget   budget
 	// retention is replaced only under compactMu.
 	retention atomic.Pointer[Retention]
 

@@ -23,6 +23,11 @@ type commands struct {
 	Serve       serveCommand       `cmd:"" help:"Run the server."`
 	Query       queryCommand       `cmd:"" help:"Print the result of a query."`
 	Export      exportCommand      `cmd:"" help:"Write samples or rollups as JSON Lines, CSV or Parquet."`
+	Import      importCommand      `cmd:"" help:"Load files, or copy the history of a Prometheus."`
+	Delete      deleteCommand      `cmd:"" help:"Delete series, or a period of them."`
+	Backup      backupCommand      `cmd:"" help:"Copy a running server's data to a folder or to S3."`
+	Restore     restoreCommand     `cmd:"" help:"Make a data folder from a backup."`
+	Verify      verifyCommand      `cmd:"" help:"Check a data folder, and mend what can be mended."`
 	CheckConfig checkConfigCommand `cmd:"" help:"Check a configuration file, and show what it would do to a running server's data."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }

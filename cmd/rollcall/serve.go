@@ -11,15 +11,16 @@ import (
 )
 
 type serveCommand struct {
-	Data                   string     `default:"./data" help:"Folder for the data."`
-	Listen                 string     `default:"127.0.0.1:9201" help:"Address of the HTTP API."`
-	OpenTSDBListen         string     `name:"opentsdb-listen" default:"127.0.0.1:4242" help:"Address for OpenTSDB put lines and /api/put; empty for none."`
-	Config                 string     `placeholder:"FILE" help:"YAML file with retention, rollup rules and limits. SIGHUP reloads it."`
-	AllowAnonymous         bool       `help:"Let --listen be an address that other machines can reach. They can then read and write."`
-	OpenTSDBAllowAnonymous bool       `name:"opentsdb-allow-anonymous" help:"Let --opentsdb-listen be an address that other machines can reach. They can then write."`
-	AllowHost              []string   `placeholder:"NAME" help:"DNS names that clients may call the server by, or * for any."`
-	LogLevel               slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
-	LogFormat              string     `default:"text" enum:"text,json" help:"Format of the log: text or json."`
+	Data                   string      `default:"./data" help:"Folder for the data."`
+	Listen                 string      `default:"127.0.0.1:9201" help:"Address of the HTTP API."`
+	OpenTSDBListen         string      `name:"opentsdb-listen" default:"127.0.0.1:4242" help:"Address for OpenTSDB put lines and /api/put; empty for none."`
+	Config                 string      `placeholder:"FILE" help:"YAML file with retention, rollup rules and limits. SIGHUP reloads it."`
+	Budget                 memoryFlags `embed:""`
+	AllowAnonymous         bool        `help:"Let --listen be an address that other machines can reach. They can then read and write."`
+	OpenTSDBAllowAnonymous bool        `name:"opentsdb-allow-anonymous" help:"Let --opentsdb-listen be an address that other machines can reach. They can then write."`
+	AllowHost              []string    `placeholder:"NAME" help:"DNS names that clients may call the server by, or * for any."`
+	LogLevel               slog.Level  `default:"info" help:"Least level to log: debug, info, warn or error."`
+	LogFormat              string      `default:"text" enum:"text,json" help:"Format of the log: text or json."`
 }
 
 func (c *serveCommand) Run() error {
@@ -37,7 +38,10 @@ func (c *serveCommand) Run() error {
 			return err
 		}
 	}
-	go server.PaceCollector(ctx)
+	memory, err := c.Budget.enforce(ctx)
+	if err != nil {
+		return err
+	}
 	s, err := server.Start(server.Options{
 		DataDir:                c.Data,
 		Listen:                 c.Listen,
@@ -45,6 +49,7 @@ func (c *serveCommand) Run() error {
 		AllowAnonymous:         c.AllowAnonymous,
 		OpenTSDBAllowAnonymous: c.OpenTSDBAllowAnonymous,
 		AllowHosts:             c.AllowHost,
+		Memory:                 memory,
 		Config:                 settings,
 		Build:                  build(),
 		Logger:                 logger,

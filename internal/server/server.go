@@ -43,9 +43,11 @@ type Options struct {
 	AllowAnonymous, OpenTSDBAllowAnonymous bool
 	// AllowHosts are further DNS names that clients may call the server by.
 	AllowHosts []string
-	Config     config.Config
-	Build      api.Build
-	Logger     *slog.Logger
+	// Memory is the budget of the whole process, in bytes; 0 is none.
+	Memory int64
+	Config config.Config
+	Build  api.Build
+	Logger *slog.Logger
 }
 
 // A Server is a running Rollcall.
@@ -132,7 +134,7 @@ func (s *Server) open() error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	fs, err := vfs.Dir(s.opts.DataDir)
 	if err == nil {
-		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Registerer: registry})
+		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
 	}
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)

@@ -1,0 +1,3 @@
+package tsdb
+
+type budget struct{}
