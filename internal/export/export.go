@@ -71,7 +71,7 @@ type exporter struct {
 
 	sink     sink
 	report   report
-	progress progress
+	progress tally
 }
 
 // Run does an export. It tells stderr of all that the output lacks.
@@ -80,9 +80,9 @@ func Run(ctx context.Context, server client.Client, r Request, streams Streams) 
 	if err := e.parse(); err != nil {
 		return err
 	}
-	e.progress = progress{out: streams.Progress, unit: e.unit()}
+	e.progress.Out, e.progress.unit = streams.Progress, e.unit()
 	err := e.run(ctx, streams.Stdout)
-	e.progress.clear()
+	e.progress.Clear()
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
