@@ -2,10 +2,13 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -29,7 +32,8 @@ var (
 // ErrBodyTooLarge is the error for a body past MaxBodyBytes.
 var ErrBodyTooLarge = fmt.Errorf("%w: the limit is %d MiB, both as sent and once inflated", ErrTooLarge, MaxBodyBytes>>20)
 
-// ReadBody replaces the contents of dst with the body of r, as sent.
+// ReadBody replaces the contents of dst with the body of r, as sent, and counts it
+// against the request's [Intake].
 func ReadBody(dst *bytes.Buffer, r *http.Request) error {
 	switch {
 	case r.Method != http.MethodPost:
@@ -37,21 +41,56 @@ func ReadBody(dst *bytes.Buffer, r *http.Request) error {
 	case r.ContentLength > MaxBodyBytes:
 		return ErrBodyTooLarge
 	}
-	return ReadLimited(dst, r.Body)
+	expected := MaxBodyBytes
+	if r.ContentLength > 0 {
+		expected = int(r.ContentLength)
+	}
+	c := claimOf(r.Context())
+	c.beginUpload()
+	err := readCounted(r.Context(), dst, r.Body, expected)
+	return cmp.Or(c.endUpload(), err)
 }
 
-// ReadLimited replaces the contents of dst with at most MaxBodyBytes from src.
-// The buffer grows with what arrives, not with what the sender claims.
-func ReadLimited(dst *bytes.Buffer, src io.Reader) error {
+// ReadLimited replaces the contents of dst with at most MaxBodyBytes from src, which
+// inflates a body, and counts them against the [Intake] of the request that ctx is of.
+func ReadLimited(ctx context.Context, dst *bytes.Buffer, src io.Reader) error {
+	return readCounted(ctx, dst, src, MaxBodyBytes)
+}
+
+// readCounted takes memory in step with what arrives, not with what the sender claims.
+func readCounted(ctx context.Context, dst *bytes.Buffer, src io.Reader, expected int) error {
+	const firstStep = 16 << 10
 	dst.Reset()
-	n, err := dst.ReadFrom(io.LimitReader(src, MaxBodyBytes+1))
-	if n > MaxBodyBytes {
-		return ErrBodyTooLarge
+	buf, held := dst.AvailableBuffer(), 0
+	defer func() { *dst = *bytes.NewBuffer(buf) }()
+	for {
+		if len(buf) == held {
+			if held > expected {
+				expected = MaxBodyBytes
+			}
+			size := max(2*held, firstStep)
+			if size >= expected {
+				size = expected + 1 // room for the read that finds the end
+			}
+			if err := Hold(ctx, size-held); err != nil {
+				return err
+			}
+			if held = size; cap(buf) < size {
+				buf = append(make([]byte, 0, size), buf...)
+			}
+		}
+		n, err := src.Read(buf[len(buf):held])
+		switch buf = buf[:len(buf)+n]; {
+		case len(buf) > MaxBodyBytes:
+			return ErrBodyTooLarge
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return errStalled
+		case err != nil:
+			return fmt.Errorf("%w: reading the body: %w", ErrMalformed, err)
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("%w: reading the body: %w", ErrMalformed, err)
-	}
-	return nil
 }
 
 // AllowsPartial reports whether the sender wants success although some samples were refused.
@@ -75,6 +114,9 @@ func (w *Writer) Fail(header http.Header, err error) int {
 	case errors.Is(err, tsdb.ErrUnavailable):
 		status = http.StatusServiceUnavailable
 		header.Set("Retry-After", "1")
+		if errors.Is(err, errStalled) {
+			header.Set("Connection", "close")
+		}
 	}
 	w.in.failedRequests.WithLabelValues(w.source.protocol, strconv.Itoa(status)).Inc()
 	w.logFailure(err)

@@ -1,15 +1,19 @@
-// Package access decides which HTTP requests a listener lets in.
+// Package access decides who may do what.
 //
-// Reads and writes need no credentials, so the danger is a web page that borrows
-// the network position of someone's browser. It has two ways in. It can send a
-// request from its own origin, which the browser marks as such. Or it can point
-// its own DNS name at the server and become the same origin, but then that name
-// is in the Host header. A Policy refuses both, and guards administration with
-// a token.
+// [Policy.Guard] stands in front of a listener's handler. It works out the caller's
+// scopes from the token, if any, and from what the listener grants to anyone, and
+// puts them in the request's context. Each route and RPC then names the scope that
+// it needs, with [Require] or [Only]. A context that no Guard has seen has no scope.
+//
+// Where no token is needed, the danger is a web page that borrows the network
+// position of someone's browser. It has two ways in. It can send a request from its
+// own origin, which the browser marks as such. Or it can point its own DNS name at
+// the server and become the same origin, but then that name is in the Host header.
+// Guard refuses both.
 package access
 
 import (
-	"crypto/subtle"
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -22,33 +26,66 @@ import (
 type Policy struct {
 	// Loopback tells that only this machine can reach the listener.
 	Loopback bool
+	// Anonymous tells when a caller with no token may read and write.
+	Anonymous Anonymous
 	// Hosts are further names that clients may call the server by; "*" is any name.
 	Hosts []string
-	// AdminToken opens the admin endpoints. If it is empty, nothing does.
-	AdminToken string
+	// Keyring holds the tokens. If it is nil, there are none.
+	Keyring *Keyring
 }
 
-// Guard refuses requests that a web page on another origin could have made.
+// Anonymous is a rule for callers with no token.
+type Anonymous int
+
+// A listener admits them never, for as long as no tokens are configured, or always.
+const (
+	Never Anonymous = iota
+	UntilTokens
+	Always
+)
+
+// Guard identifies the caller, and refuses requests that a web page on another origin could have made.
 func (p Policy) Guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if host := (&url.URL{Host: r.Host}).Hostname(); !p.knows(host) {
-			http.Error(w, fmt.Sprintf("unknown host name %q: if it is this server's, start the server with --allow-host=%s", host, host), http.StatusForbidden)
-			return
+		who, err := p.identify(r)
+		if err == nil {
+			// The library lets every GET pass, but a page could learn from how long a
+			// query takes. So only following a link is exempt.
+			checked := http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}
+			if r.Header.Get("Sec-Fetch-Dest") == "document" {
+				checked.Method = r.Method
+			}
+			err = origins.Check(&checked)
 		}
-		// The library lets every GET pass, but a page could learn from how long a
-		// query takes. So only following a link is exempt.
-		checked := http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}
-		if r.Header.Get("Sec-Fetch-Dest") == "document" {
-			checked.Method = r.Method
-		}
-		if err := origins.Check(&checked); err != nil {
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return
 		}
-		next.ServeHTTP(w, r)
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
 	})
+}
+
+func (p Policy) identify(r *http.Request) (caller, error) {
+	keys, secret := p.Keyring.load(), credential(r)
+	who := caller{presented: secret != "", scopes: keys.scopesOf(secret)}
+	who.known = who.scopes != 0
+	open := p.Anonymous == Always || p.Anonymous == UntilTokens && !keys.configured
+	// A page that rebinds a name has no token, so a caller that has one may use any name.
+	if host := (&url.URL{Host: r.Host}).Hostname(); !who.known && !p.knows(host) {
+		if open {
+			return who, fmt.Errorf("unknown host name %q: if it is this server's, start the server with --allow-host=%s", host, host)
+		}
+		return who, nil
+	}
+	if open {
+		who.scopes |= Read | Write
+	}
+	if p.Loopback {
+		who.scopes |= Maintain
+	}
+	return who, nil
 }
 
 // privateSuffixes end the names of containers and cluster services. Nobody can
@@ -72,15 +109,10 @@ func (p Policy) knows(host string) bool {
 	return slices.ContainsFunc(p.Hosts, func(h string) bool { return h == "*" || strings.EqualFold(h, host) })
 }
 
-// RequireAdmin reports whether r carries the admin token, as a bearer token or a
-// basic-auth password. If not, it has answered 401.
-func (p Policy) RequireAdmin(w http.ResponseWriter, r *http.Request) bool {
-	if p.AdminToken != "" && subtle.ConstantTimeCompare([]byte(credential(r)), []byte(p.AdminToken)) == 1 {
-		return true
-	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="rollcall"`)
-	http.Error(w, "this needs the token in the data folder's admin.token, as a bearer token or a basic-auth password", http.StatusUnauthorized)
-	return false
+// RequireAdmin reports whether the caller is an admin. If not, it has answered.
+func (Policy) RequireAdmin(w http.ResponseWriter, r *http.Request) (ok bool) {
+	Only(Admin, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { ok = true })).ServeHTTP(w, r)
+	return ok
 }
 
 func credential(r *http.Request) string {

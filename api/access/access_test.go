@@ -1,6 +1,7 @@
 package access
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -35,13 +36,13 @@ func TestOnlyNamesThatOutsidersCannotControlAreAdmitted(t *testing.T) {
 		"127.0.0.1.page.example":         {false, false},
 	} {
 		r, hosts := request(http.MethodGet, host), []string{"metrics.example.com"}
-		if got := admits(Policy{Loopback: true, Hosts: hosts}, r); got != want.onLoopback {
+		if got := admits(Policy{Loopback: true, Anonymous: UntilTokens, Hosts: hosts}, r); got != want.onLoopback {
 			t.Errorf("%q on loopback: admitted is %v", host, got)
 		}
-		if got := admits(Policy{Hosts: hosts}, r); got != want.elsewhere {
+		if got := admits(Policy{Anonymous: Always, Hosts: hosts}, r); got != want.elsewhere {
 			t.Errorf("%q off loopback: admitted is %v", host, got)
 		}
-		if !admits(Policy{Hosts: []string{"*"}}, r) {
+		if !admits(Policy{Anonymous: Always, Hosts: []string{"*"}}, r) {
 			t.Errorf("%q is refused under *", host)
 		}
 	}
@@ -69,23 +70,64 @@ func TestOtherOriginsCanOnlyLinkToTheServer(t *testing.T) {
 	}
 }
 
-func TestAdminNeedsTheToken(t *testing.T) {
-	for _, c := range []struct {
-		token, authorization string
-		want                 bool
-	}{
-		{"secret", "Bearer secret", true},
-		{"secret", "bearer secret", true},
-		{"secret", "Basic YW55OnNlY3JldA==", true}, // any:secret
-		{"secret", "Basic c2VjcmV0Og==", false},    // secret:
-		{"secret", "Bearer secre", false},
-		{"secret", "", false},
-		{"", "", false},
-	} {
-		w := httptest.NewRecorder()
-		got := Policy{AdminToken: c.token}.RequireAdmin(w, request(http.MethodPost, "localhost", "Authorization", c.authorization))
-		if got != c.want || (w.Code == http.StatusUnauthorized) == c.want {
-			t.Errorf("%+v: got %v and status %d", c, got, w.Code)
+// granted returns the scopes that Require lets r have.
+func granted(p Policy, r *http.Request) (scopes Scope) {
+	p.Guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		for _, s := range []Scope{Read, Write, Admin, Maintain} {
+			if Require(r.Context(), s) == nil {
+				scopes |= s
+			}
 		}
+	})).ServeHTTP(httptest.NewRecorder(), r)
+	return scopes
+}
+
+func keyring(tokens ...Token) *Keyring {
+	k := new(Keyring)
+	k.Set("secret", tokens)
+	return k
+}
+
+func TestATokenIsABearerTokenOrAPassword(t *testing.T) {
+	for authorization, want := range map[string]Scope{
+		"Bearer secret":          everything,
+		"bearer secret":          everything,
+		"Basic YW55OnNlY3JldA==": everything, // any:secret
+		"Basic c2VjcmV0Og==":     0,          // secret:
+		"Bearer secre":           0,
+		"Bearer ":                0,
+		"":                       0,
+	} {
+		p := Policy{Keyring: keyring(Token{"", Admin})}
+		if got := granted(p, request(http.MethodPost, "localhost", "Authorization", authorization)); got != want {
+			t.Errorf("%q: got scopes %04b, want %04b", authorization, got, want)
+		}
+	}
+}
+
+func TestScopesComeFromTheTokenAndTheListener(t *testing.T) {
+	none, some := keyring(), keyring(Token{"r", Read}, Token{"w", Write}, Token{"a", Admin})
+	for _, c := range []struct {
+		policy      Policy
+		host, token string
+		want        Scope
+	}{
+		{Policy{Loopback: true, Anonymous: UntilTokens, Keyring: none}, "localhost", "", Read | Write | Maintain},
+		{Policy{Loopback: true, Anonymous: UntilTokens, Keyring: none}, "localhost", "wrong", Read | Write | Maintain},
+		{Policy{Loopback: true, Anonymous: UntilTokens, Keyring: some}, "localhost", "", Maintain},
+		{Policy{Loopback: true, Anonymous: UntilTokens, Keyring: some}, "page.example", "", 0},
+		{Policy{Keyring: none}, "localhost", "", 0},
+		{Policy{Keyring: some}, "metrics.example", "r", Read},
+		{Policy{Keyring: some}, "metrics.example", "w", Write},
+		{Policy{Keyring: some}, "metrics.example", "a", everything},
+		{Policy{Anonymous: Always, Keyring: some}, "localhost", "", Read | Write},
+		{Policy{Anonymous: Always, Keyring: some}, "page.example", "wrong", 0},
+	} {
+		if got := granted(c.policy, request(http.MethodPost, c.host, "Authorization", "Bearer "+c.token)); got != c.want {
+			t.Errorf("%+v: got scopes %04b", c, got)
+		}
+	}
+	if err := Require(t.Context(), Read); !errors.Is(err, ErrUnauthenticated) {
+		t.Errorf("with no guard: %v", err)
 	}
 }

@@ -39,7 +39,11 @@ func bind(address string, hosts []string, allowed bool, flag string) (*port, err
 	// A name that cannot be had is empty, which adds nothing.
 	listenName, _, _ := net.SplitHostPort(address)
 	machineName, _ := os.Hostname()
-	return &port{listener, access.Policy{Loopback: loopback, Hosts: append([]string{listenName, machineName}, hosts...)}}, nil
+	anonymous := access.UntilTokens
+	if allowed {
+		anonymous = access.Always
+	}
+	return &port{listener, access.Policy{Loopback: loopback, Anonymous: anonymous, Hosts: append([]string{listenName, machineName}, hosts...)}}, nil
 }
 
 // adminToken returns the data folder's token, which it makes if there is none.

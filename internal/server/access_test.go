@@ -104,11 +104,12 @@ func TestTheAdminTokenIsPrivateLastingAndNeeded(t *testing.T) {
 func TestAdministrationNeedsTheTokenOffLoopback(t *testing.T) {
 	s := start(t, "")
 	routes := api.New(api.Options{DB: s.db, Ingester: ingest.New(s.db, ingest.Options{}), Registry: prometheus.NewRegistry(), Logger: s.opts.Logger})
-	elsewhere := httptest.NewServer(routes.Handler(access.Policy{Loopback: false, AdminToken: "secret"}))
+	policy := access.Policy{Anonymous: access.Always, Keyring: &s.keyring}
+	elsewhere := httptest.NewServer(policy.Guard(routes.Handler(policy)))
 	defer elsewhere.Close()
 	for _, path := range []string{"/v1/admin/compact", "/v1/admin/dry-run"} {
 		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}")).expect(http.StatusUnauthorized)
-		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}"), "Authorization", "Bearer secret").expect(http.StatusOK)
+		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}"), "Authorization", "Bearer "+s.token()).expect(http.StatusOK)
 	}
 }
 

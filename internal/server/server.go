@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/rollcall-tsdb/rollcall/api"
+	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
@@ -27,12 +28,8 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
-const (
-	headerTimeout  = 10 * time.Second
-	requestTimeout = 5 * time.Minute  // to send a request, body included
-	idleTimeout    = 10 * time.Minute // longer than clients' own, so that they close first
-	drainTimeout   = 5 * time.Second  // within the time that supervisors allow a stop
-)
+// drainTimeout is within the time that supervisors allow a stop.
+const drainTimeout = 5 * time.Second
 
 // Options configures a Server.
 type Options struct {
@@ -55,6 +52,8 @@ type Server struct {
 	opts              Options
 	mainPort, putPort *port // putPort is the OpenTSDB port, and may be nil
 	gate              gate
+	keyring           access.Keyring
+	intake            *ingest.Intake
 	http              *http.Server
 	openTSDB          *opentsdb.Server
 	db                *tsdb.DB
@@ -68,7 +67,7 @@ type Server struct {
 
 // Start returns a server that is ready. The caller must then call Run.
 func Start(opts Options) (*Server, error) {
-	s := &Server{opts: opts, failed: make(chan error, 2)}
+	s := &Server{opts: opts, intake: ingest.NewIntake(opts.Memory), failed: make(chan error, 2)}
 	err := s.listen()
 	if err == nil {
 		err = s.open()
@@ -139,10 +138,11 @@ func (s *Server) open() error {
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
 	}
-	policy := s.mainPort.policy
-	if policy.AdminToken, err = adminToken(fs); err != nil { // after Open, which has locked the folder
+	admin, err := adminToken(fs) // after Open, which has locked the folder
+	if err != nil {
 		return err
 	}
+	s.keyring.Set(admin, nil)
 
 	s.db.IgnoreLabel(settings.Replicas.Label)
 	s.ingester = ingest.New(s.db, ingest.Options{Settings: ingestSettings(settings), Logger: logger, Registerer: registry})
@@ -150,7 +150,7 @@ func (s *Server) open() error {
 		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
 	})
 	s.reloads = newReloadMetrics(registry)
-	handler.set(s.routes.Handler(policy))
+	handler.set(s.routes.Handler(s.mainPort.policy))
 	if s.putPort != nil {
 		s.openTSDB = opentsdb.NewServer(s.ingester, s.opts.Build.Version, logger)
 		s.serve(s.putPort, func(l net.Listener) error {
@@ -161,13 +161,7 @@ func (s *Server) open() error {
 }
 
 func (s *Server) serveHTTP(h http.Handler) {
-	s.http = &http.Server{
-		Handler:           s.protect(s.mainPort, h),
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelWarn),
-	}
+	s.http = newHTTPServer(s.protect(s.mainPort, h), s.opts.Logger)
 	s.serve(s.mainPort, func(l net.Listener) error { return api.Serve(s.http, l) })
 }
 
@@ -177,7 +171,8 @@ func (s *Server) serve(p *port, accept func(net.Listener) error) {
 }
 
 func (s *Server) protect(p *port, h http.Handler) http.Handler {
-	return p.policy.Guard(s.gate.admit(h))
+	p.policy.Keyring = &s.keyring
+	return p.policy.Guard(s.gate.admit(cutOffStalls(s.intake.Admit(h))))
 }
 
 // stop undoes as much as was started.

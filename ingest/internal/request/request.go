@@ -38,7 +38,7 @@ func (b *Body) Read(r *http.Request) ([]byte, error) {
 	if err := b.gunzip.Reset(&b.sent); err != nil {
 		return nil, fmt.Errorf("%w: the body is not gzip: %w", ingest.ErrMalformed, err)
 	}
-	err := ingest.ReadLimited(&b.inflated, &b.gunzip)
+	err := ingest.ReadLimited(r.Context(), &b.inflated, &b.gunzip)
 	return b.inflated.Bytes(), err
 }
 
