@@ -32,6 +32,9 @@ func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 	case known && last == storedPlain, !known && !c.isBornAtZero(p.t):
 		known, rise = false, 0
 	case known && p.t <= lastT:
+		if load := w.policy.load; load != nil {
+			load.counts.Outdated++
+		}
 		return nil
 	case known && p.v >= lastV && (start <= lastT || start >= p.t):
 		rise -= lastV

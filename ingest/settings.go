@@ -41,6 +41,8 @@ type policy struct {
 	maxIDs, maxInputs int
 	// The same bytes mean different series in two formats, or under two policies.
 	seeds [len(dialects)]uint64
+	// load is nil but in an import.
+	load *Load
 }
 
 func newPolicy(s Settings) *policy {

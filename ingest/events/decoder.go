@@ -10,8 +10,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/ingest/events/rows"
 )
 
-const maxReasons = 5
-
 // The size of a body does not bound its batch: a table's row can be two bytes,
 // and the header's names count again in each.
 const (
@@ -39,7 +37,6 @@ type decoder struct {
 	writer  *ingest.Writer
 	queue   *ingest.Queue[event]
 	spelled []byte
-	reasons []string // as the Writer's, but with lines
 }
 
 func newDecoder(in *ingest.Ingester) *decoder {
@@ -51,25 +48,35 @@ func newDecoder(in *ingest.Ingester) *decoder {
 // decode writes all of src. After an error the batch must be dropped.
 func (d *decoder) decode(src io.Reader, metric string, opts rows.Options) error {
 	d.reader.Reset(src, opts)
-	d.reasons = nil
+	switch more, err := d.decodeSome(metric, maxRows, maxExpandedBytes); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", ingest.ErrMalformed, err)
+	case more:
+		return errTooMany
+	}
+	return nil
+}
+
+// decodeSome writes rows until the input ends or a limit is passed, and reports whether it was a limit.
+func (d *decoder) decodeSome(metric string, rowLimit, byteLimit int) (more bool, err error) {
 	defer d.flush()
-	for count, expanded := 0, 0; count <= maxRows && expanded <= maxExpandedBytes; count++ {
+	for count, expanded := 0, 0; count <= rowLimit && expanded <= byteLimit; count++ {
 		row, err := d.reader.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return nil
+			return false, nil
 		case err != nil:
-			return fmt.Errorf("%w: %w", ingest.ErrMalformed, err)
+			return false, err
 		case row.Err != nil:
 			// Its cells may have shifted, so no rule can say which of them to hide: show none.
 			d.flush()
 			d.writer.RefuseInput(row.Err)
-			d.explain(row.Line, row.Err.Error)
+			d.writer.Locate(row.Line)
 			continue
 		}
 		expanded += d.push(metric, row)
 	}
-	return errTooMany
+	return true, nil
 }
 
 // push queues a copy of a row, which lasts only until the next, and returns its labels' size.
@@ -116,20 +123,7 @@ func (d *decoder) Labels(e *event, ls *ingest.Labels) error {
 
 // Write implements ingest.Decoder.
 func (d *decoder) Write(e *event) {
-	if err := d.writer.Add(0, e.t, e.v); err != nil {
-		d.explain(e.line, func() string { return d.writer.Explain(err) })
+	if d.writer.Add(0, e.t, e.v) != nil {
+		d.writer.Locate(e.line)
 	}
-}
-
-func (d *decoder) explain(line int, cause func() string) {
-	if len(d.reasons) < maxReasons {
-		d.reasons = append(d.reasons, fmt.Sprintf("line %d: %s", line, cause()))
-	}
-}
-
-func (d *decoder) commit() (ingest.Result, error) {
-	result, err := d.writer.Commit()
-	// The Writer has a reason for each of the same rows, and then any from the commit.
-	copy(result.Reasons, d.reasons)
-	return result, err
 }

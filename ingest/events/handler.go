@@ -10,18 +10,11 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
-	"github.com/rollcall-tsdb/rollcall/ingest/events/rows"
 	"github.com/rollcall-tsdb/rollcall/ingest/internal/request"
-)
-
-var (
-	dateOrders   = map[string]rows.DateOrder{"": 0, "dmy": rows.DayFirst, "mdy": rows.MonthFirst}
-	decimalMarks = map[string]rows.DecimalMark{"": 0, "point": rows.DecimalPoint, "comma": rows.DecimalComma}
 )
 
 // eventsRequest is the memory that one request needs, kept for the next.
@@ -56,28 +49,18 @@ func (req *eventsRequest) store(r *http.Request) (ingest.Result, error) {
 	if err != nil {
 		return ingest.Result{}, err
 	}
-	metric, opts, err := parseQuery(r.URL.Query())
-	if err != nil {
-		return ingest.Result{}, err
+	query := r.URL.Query()
+	metric := query.Get("metric")
+	if metric == "" {
+		return ingest.Result{}, fmt.Errorf("%w: name the metric in the URL, as in ?metric=pageviews", ingest.ErrMalformed)
 	}
-	opts.Now, opts.Mention = time.Now(), req.in.Mention
+	opts, err := Fields{query.Get("time"), query.Get("value"), query.Get("dates"), query.Get("decimal")}.options(req.in, time.Now())
+	if err != nil {
+		return ingest.Result{}, fmt.Errorf("%w: %w", ingest.ErrMalformed, err)
+	}
 	if err := req.decode(bytes.NewReader(body), metric, opts); err != nil {
 		return ingest.Result{}, err
 	}
 	request.Once(req.writer, r, "events/"+metric)
-	return req.commit()
-}
-
-func parseQuery(query url.Values) (metric string, opts rows.Options, err error) {
-	dates, knownDates := dateOrders[query.Get("dates")]
-	mark, knownMark := decimalMarks[query.Get("decimal")]
-	switch metric = query.Get("metric"); {
-	case metric == "":
-		err = fmt.Errorf("%w: name the metric in the URL, as in ?metric=pageviews", ingest.ErrMalformed)
-	case !knownDates:
-		err = fmt.Errorf("%w: dates must be dmy or mdy", ingest.ErrMalformed)
-	case !knownMark:
-		err = fmt.Errorf("%w: decimal must be point or comma", ingest.ErrMalformed)
-	}
-	return metric, rows.Options{TimeField: query.Get("time"), ValueField: query.Get("value"), Dates: dates, Decimal: mark}, err
+	return req.writer.Commit()
 }

@@ -29,7 +29,7 @@ func warm(t testing.TB, text []byte) (read, decode func()) {
 	store := ingesttest.Open(t, ingesttest.EventRule("views", "user"))
 	d, opts := newDecoder(store.Ingester), rows.Options{ValueField: "bytes", Mention: store.Mention}
 	decodeErr := d.decode(bytes.NewReader(text), "views", opts)
-	if result, err := d.commit(); decodeErr != nil || err != nil || result.Samples != eventsPerBatch {
+	if result, err := d.writer.Commit(); decodeErr != nil || err != nil || result.Samples != eventsPerBatch {
 		t.Fatalf("got %+v, %v, %v", result, decodeErr, err)
 	}
 	read = func() {

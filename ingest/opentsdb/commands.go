@@ -2,7 +2,6 @@ package opentsdb
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -85,9 +84,7 @@ func (it *interpreter) runLine(line []byte) {
 		it.refuseLine(illegalArgument, err)
 		return
 	}
-	// The line feed cannot be part of either half.
-	it.scratch = append(append(append(it.scratch[:0], p.metric...), '\n'), p.tags...)
-	it.queue.Push(p.alias(it.writer, it.scratch), p)
+	it.queue.Push(p.alias(it.writer, p.spell(&it.scratch)), p)
 }
 
 func (it *interpreter) runCommand(command, args []byte) {
@@ -144,15 +141,7 @@ func (it *interpreter) reply(text string) {
 }
 
 // Labels implements ingest.Decoder.
-func (it *interpreter) Labels(p *putLine, ls *ingest.Labels) error {
-	metric := p.metric
-	if metric[0] == '"' {
-		it.scratch = appendUnquoted(it.scratch[:0], metric)
-		metric = it.scratch
-	}
-	ls.AddMetricName(metric)
-	return cmp.Or(p.err, addTags(ls, p.tags))
-}
+func (it *interpreter) Labels(p *putLine, ls *ingest.Labels) error { return p.labels(&it.scratch, ls) }
 
 // Write implements ingest.Decoder.
 func (it *interpreter) Write(p *putLine) {

@@ -2,6 +2,7 @@ package opentsdb
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -57,6 +58,24 @@ func (p *putLine) parse(in *ingest.Ingester, args []byte) error {
 	}
 	p.sample, p.tags = parseSample(in, timestamp, value), tags
 	return nil
+}
+
+// spell returns the bytes that decide the line's series, in scratch.
+func (p *putLine) spell(scratch *[]byte) []byte {
+	// The line feed cannot be part of either half.
+	*scratch = append(append(append((*scratch)[:0], p.metric...), '\n'), p.tags...)
+	return *scratch
+}
+
+// labels adds the line's labels to ls. They may point into scratch.
+func (p *putLine) labels(scratch *[]byte, ls *ingest.Labels) error {
+	metric := p.metric
+	if metric[0] == '"' {
+		*scratch = appendUnquoted((*scratch)[:0], metric)
+		metric = *scratch
+	}
+	ls.AddMetricName(metric)
+	return cmp.Or(p.err, addTags(ls, p.tags))
 }
 
 // appendUnquoted undoes collectd's quoting, in which a backslash stands before a literal byte.

@@ -70,12 +70,13 @@ type Reader struct {
 	time, value column
 	opts        Options
 	row         Row
+	untimed     int
 }
 
 // Reset starts on src, which is UTF-8 unless its byte-order mark says UTF-16.
 func (r *Reader) Reset(src io.Reader, opts Options) {
 	r.in.reset(src)
-	r.format, r.opts = nil, opts
+	r.format, r.opts, r.untimed = nil, opts, 0
 	r.time = column{role: "time", name: []byte(cmp.Or(opts.TimeField, defaultTimeField)), required: opts.TimeField != ""}
 	r.value = column{role: "value", name: []byte(opts.ValueField), required: opts.ValueField != ""}
 }
@@ -100,6 +101,9 @@ func (r *Reader) Next() (*Row, error) {
 	}
 	return &r.row, nil
 }
+
+// Untimed returns how many rows have been given Options.Now.
+func (r *Reader) Untimed() int { return r.untimed }
 
 func (r *Reader) start() error {
 	r.in.skipAny("\r\n")
@@ -128,10 +132,10 @@ func (r *Reader) takeTimeAndValue(row *Row) error {
 	if err != nil {
 		return err
 	}
-	if text != nil {
-		if row.Time, err = parseTime(text, r.opts.Dates, isJSON); err != nil {
-			return fmt.Errorf("the time %s %w", r.opts.Mention(text), err)
-		}
+	if text == nil {
+		r.untimed++
+	} else if row.Time, err = parseTime(text, r.opts.Dates, isJSON); err != nil {
+		return fmt.Errorf("the time %s %w", r.opts.Mention(text), err)
 	}
 	if text, err = r.value.take(&row.Labels); text == nil {
 		return err
