@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,43 +11,44 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/dryrun"
 	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
-// compact seals and compacts. That loses nothing, so on loopback it needs no
-// token, unless it is also to expire data ahead of time.
-func (a *API) compact(policy access.Policy) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		expire := r.URL.Query().Get("expire")
-		if (expire != "" || !policy.Loopback) && !policy.RequireAdmin(w, r) {
-			return
-		}
-		if expire != "" && expire != "now" {
-			a.fail(w, r, invalidParameter("expire", fmt.Errorf(`got %q, want "now"`, expire)))
-			return
-		}
-		if err := a.opts.DB.Compact(r.Context(), expire == "now"); err != nil {
-			a.fail(w, r, fmt.Errorf("%w: compact: %w", errInternal, err))
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, "{}")
-	}
+func (a *API) serveAdmin(s surfaces) {
+	rollcallv1.RegisterAdminServiceServer(s.grpc(access.Maintain, scopes{rollcallv1.AdminService_Delete_FullMethodName: access.Admin}), adminService{API: a})
+	connect(s, rollcallv1.RegisterAdminServiceHandlerClient, rollcallv1.NewAdminServiceClient)
+	s.rest(access.Maintain, onlyPost, "/v1/admin/compact")
+	s.route(access.Maintain, onlyPost, "/v1/admin/dry-run", http.HandlerFunc(a.dryRun))
 }
 
-// dryRun tells what some rules and retentions would do. That changes nothing, so
-// on loopback it needs no token.
-func (a *API) dryRun(policy access.Policy) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if !policy.Loopback && !policy.RequireAdmin(w, r) {
-			return
+type adminService struct {
+	rollcallv1.UnimplementedAdminServiceServer
+	*API
+}
+
+func (s adminService) Compact(ctx context.Context, r *rollcallv1.CompactRequest) (*rollcallv1.CompactResponse, error) {
+	if r.GetExpire() != "" {
+		// Compacting loses nothing, but this expires data ahead of time.
+		if err := access.Require(ctx, access.Admin); err != nil {
+			return nil, err
 		}
-		report, err := a.tryRequest(w, r)
-		if err != nil {
-			a.fail(w, r, err)
-			return
+		if r.GetExpire() != "now" {
+			return nil, invalidParameter("expire", fmt.Errorf(`got %.64q, want "now"`, r.GetExpire()))
 		}
-		writeJSON(w, report)
 	}
+	if err := s.opts.DB.Compact(ctx, r.GetExpire() == "now"); err != nil {
+		return nil, fmt.Errorf("%w: compact: %w", errInternal, err)
+	}
+	return &rollcallv1.CompactResponse{}, nil
+}
+
+func (a *API) dryRun(w http.ResponseWriter, r *http.Request) {
+	report, err := a.tryRequest(w, r)
+	if err != nil {
+		a.fail(w, r, err)
+		return
+	}
+	writeJSON(w, report)
 }
 
 func (a *API) tryRequest(w http.ResponseWriter, r *http.Request) (*dryrun.Report, error) {
@@ -71,17 +73,13 @@ func writeJSON(w http.ResponseWriter, answer any) {
 	_ = json.NewEncoder(w).Encode(answer) // fails only if the client has left
 }
 
-// profiles serves Go's profiles to the admin.
-func profiles(policy access.Policy) http.HandlerFunc {
+// profiles serves Go's profiles.
+func profiles() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/cmdline", pprof.Cmdline)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	return func(w http.ResponseWriter, r *http.Request) {
-		if policy.RequireAdmin(w, r) {
-			mux.ServeHTTP(w, r)
-		}
-	}
+	return mux
 }

@@ -1,12 +1,17 @@
-// Package api is Rollcall's HTTP surface: the Prometheus API, the write routes,
-// administration and probes.
+// Package api is all that Rollcall serves: the Prometheus API, the write routes,
+// its own API over gRPC and REST, and probes. Each route and RPC is registered with
+// the scope that it needs, which is checked before its input is read.
 //
 // An endpoint of the Prometheus API is a function of one call. It reads its
-// parameters, does all that can fail, and then either returns an error, which
-// gets its status in one place, or streams its answer in Prometheus's envelope.
-// The subpackages hold the JSON encoding (promjson), the remote read protocol
-// (remoteread), the document of stored rows (rollups), the trial of a
-// configuration (dryrun) and the rules for who may ask (access).
+// parameters, does all that can fail, and then either returns an error or streams
+// its answer in Prometheus's envelope. A service of our own API implements an
+// interface that is generated from the proto folder. Either way, errors are plain,
+// and get their status in one place.
+//
+// The subpackages hold the generated code (rollcallv1) and what runs it (rpc), the
+// JSON encoding of the Prometheus API (promjson), the remote read protocol
+// (remoteread), the document of stored rows (rollups), the trial of a configuration
+// (dryrun) and the rules for who may ask (access).
 package api
 
 import (
@@ -50,7 +55,8 @@ type Build struct{ Version, Revision, Date string }
 // An API makes the handlers of a server's listeners.
 type API struct {
 	opts      Options
-	durations *prometheus.HistogramVec
+	durations *prometheus.HistogramVec // of HTTP requests
+	calls     *prometheus.HistogramVec // of gRPC calls
 	readers   atomic.Pointer[readers]
 	dryRuns   chan struct{} // holds the one that may run
 }
@@ -63,11 +69,15 @@ type readers struct {
 
 // New returns an API, whose metrics it adds to the registry.
 func New(opts Options) *API {
-	a := &API{opts: opts, dryRuns: make(chan struct{}, 1), durations: promauto.With(opts.Registry).NewHistogramVec(prometheus.HistogramOpts{
-		Name:    "rollcall_http_request_duration_seconds",
-		Help:    "Time taken to answer HTTP requests.",
-		Buckets: []float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60},
-	}, []string{"handler", "code"})}
+	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
+		buckets := []float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
+		return promauto.With(opts.Registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
+	a := &API{
+		opts: opts, dryRuns: make(chan struct{}, 1),
+		durations: histogram("rollcall_http_request_duration_seconds", "Time taken to answer HTTP requests.", "handler", "code"),
+		calls:     histogram("rollcall_grpc_call_duration_seconds", "Time from the start to the end of gRPC calls.", "method", "code"),
+	}
 	a.SetQueryOptions(opts.Query)
 	return a
 }
@@ -97,37 +107,40 @@ var (
 	getOrPost = []string{http.MethodGet, http.MethodPost}
 )
 
-// Handler serves the main port. The caller puts it behind policy.Guard.
-func (a *API) Handler(policy access.Policy) http.Handler {
-	mux := a.OpenTSDBHandler()
-	a.routePrometheusAPI(mux)
-	a.route(mux, onlyPost, "/api/v1/write", remotewrite.Handler(a.opts.Ingester))
-	a.route(mux, onlyPost, "/api/v1/events", events.Handler(a.opts.Ingester))
-	a.route(mux, onlyPost, "/api/v1/read", http.HandlerFunc(a.remoteRead))
-	a.route(mux, getOrPost, "/v1/rollups", http.HandlerFunc(a.rollups))
-	a.route(mux, onlyPost, "/v1/admin/dry-run", a.dryRun(policy))
-	a.route(mux, onlyPost, "/v1/admin/compact", a.compact(policy))
-	s := surfaces{mux: mux}
+// Handler serves the main port. The caller puts it behind access.Policy.Guard and ingest.Intake.Admit.
+func (a *API) Handler(access.Policy) http.Handler { return a.mainSurfaces().handler() }
+
+func (a *API) mainSurfaces() surfaces {
+	s := a.newSurfaces()
+	a.serveOpenTSDB(s)
+	a.servePrometheusAPI(s)
+	s.route(access.Write, onlyPost, "/api/v1/write", remotewrite.Handler(a.opts.Ingester))
+	s.route(access.Write, onlyPost, "/api/v1/events", events.Handler(a.opts.Ingester))
+	s.route(access.Read, onlyPost, "/api/v1/read", http.HandlerFunc(a.remoteRead))
+	s.route(access.Read, onlyGet, "/metrics", promhttp.HandlerFor(a.opts.Registry, promhttp.HandlerOpts{}))
+	s.route(access.Admin, getOrPost, "/debug/pprof/", profiles())
+	a.serveRollups(s)
+	a.serveAdmin(s)
 	a.serveImports(s)
 	a.serveExport(s)
 	a.serveBackup(s)
-	mux.Handle("/debug/pprof/", profiles(policy))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(a.opts.Registry, promhttp.HandlerOpts{}))
-	mux.Handle("GET /-/healthy", healthy)
-	mux.Handle("GET /-/ready", probe("Ready"))
-	return mux
+	s.serveDiscovery()
+	s.mux.Handle("GET /-/healthy", healthy)
+	s.mux.Handle("GET /-/ready", probe("Ready"))
+	return s
 }
 
-// surfaces are where a service of our own API is offered.
-type surfaces struct{ mux *http.ServeMux }
-
 // OpenTSDBHandler serves HTTP on the OpenTSDB port: what its senders call, and nothing else.
-func (a *API) OpenTSDBHandler() *http.ServeMux {
-	mux := http.NewServeMux()
-	a.route(mux, onlyPost, "/api/put", opentsdb.Handler(a.opts.Ingester))
-	a.route(mux, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.DB.Metadata))
-	a.route(mux, getOrPost, "/api/version", opentsdb.VersionHandler(a.opts.Build.Version, a.opts.Build.Revision, a.opts.Build.Date))
-	return mux
+func (a *API) OpenTSDBHandler() http.Handler {
+	s := a.newSurfaces()
+	a.serveOpenTSDB(s)
+	return s.mux
+}
+
+func (a *API) serveOpenTSDB(s surfaces) {
+	s.route(access.Write, onlyPost, "/api/put", opentsdb.Handler(a.opts.Ingester))
+	s.route(access.Write, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.DB.Metadata))
+	s.route(readOrWrite, getOrPost, "/api/version", opentsdb.VersionHandler(a.opts.Build.Version, a.opts.Build.Revision, a.opts.Build.Date))
 }
 
 // StartingHandler serves the main port while the database opens.
@@ -143,7 +156,7 @@ func Unavailable(w http.ResponseWriter, state string) {
 	writeFailure(w, unavailable, "Rollcall is "+state)
 }
 
-func (a *API) routePrometheusAPI(mux *http.ServeMux) {
+func (a *API) servePrometheusAPI(s surfaces) {
 	for _, e := range []struct {
 		methods []string
 		path    string
@@ -168,20 +181,8 @@ func (a *API) routePrometheusAPI(mux *http.ServeMux) {
 		{onlyGet, "targets", constant(`{"activeTargets":[],"droppedTargets":[],"droppedTargetCounts":{}}`)},
 		{onlyGet, "targets/metadata", constant(`[]`)},
 	} {
-		a.route(mux, e.methods, "/api/v1/"+e.path, a.enveloped(e.serve))
+		s.route(access.Read, e.methods, "/api/v1/"+e.path, a.enveloped(e.serve))
 	}
-}
-
-// route serves and times a path, and answers OPTIONS for it.
-func (a *API) route(mux *http.ServeMux, methods []string, path string, h http.Handler) {
-	timed := promhttp.InstrumentHandlerDuration(a.durations.MustCurryWith(prometheus.Labels{"handler": path}), h)
-	for _, method := range methods {
-		mux.Handle(method+" "+path, timed)
-	}
-	mux.HandleFunc("OPTIONS "+path, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header()["Allow"] = methods
-		w.WriteHeader(http.StatusNoContent)
-	})
 }
 
 var healthy = probe("Healthy")

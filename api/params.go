@@ -8,21 +8,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/prometheus/common/model"
+	"github.com/rollcall-tsdb/rollcall/api/internal/promtime"
 )
 
-// Times are clamped to these milliseconds, 73 million years away, so that adding
-// a duration to one or subtracting two cannot overflow.
-const (
-	minTime = -1 << 61
-	maxTime = 1 << 61
-)
+const minTime, maxTime = promtime.Min, promtime.Max
 
-// Prometheus's clients spell "no bound" with these, whose years time.Parse refuses.
-const (
-	minTimeText = "-292273086-05-16T16:47:06Z"
-	maxTimeText = "292277025-08-18T07:12:54.999999999Z"
-)
+var parseTime, parseDuration = promtime.ParseTime, promtime.ParseDuration
 
 // params reads the parameters of a request and keeps the first error, so that an
 // endpoint can read them all and check once.
@@ -78,41 +69,6 @@ func (p *params) limit() int {
 		p.reject("limit", errors.New("limit must be non-negative"))
 	}
 	return min(limit, math.MaxInt32)
-}
-
-// parseTime reads seconds or RFC 3339, and returns milliseconds.
-func parseTime(text string) (int64, error) {
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(seconds) {
-		if math.Abs(seconds) > maxTime/1000 {
-			return int64(math.Copysign(maxTime, seconds)), nil
-		}
-		whole, fraction := math.Modf(seconds)
-		return int64(whole)*1000 + int64(math.Round(fraction*1000)), nil
-	}
-	if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
-		return t.UnixMilli(), nil
-	}
-	switch text {
-	case minTimeText:
-		return minTime, nil
-	case maxTimeText:
-		return maxTime, nil
-	}
-	return 0, fmt.Errorf("cannot parse %q to a valid timestamp", text)
-}
-
-// parseDuration reads seconds or PromQL's form, such as 1h30m.
-func parseDuration(text string) (time.Duration, error) {
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
-		if ns := math.Round(seconds * 1e9); math.Abs(ns) < math.MaxInt64 {
-			return time.Duration(ns), nil
-		}
-		return 0, fmt.Errorf("cannot parse %q to a valid duration. It overflows int64", text)
-	}
-	if d, err := model.ParseDuration(text); err == nil {
-		return time.Duration(d), nil
-	}
-	return 0, fmt.Errorf("cannot parse %q to a valid duration", text)
 }
 
 func parsePositiveDuration(text string) (time.Duration, error) {

@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/promjson"
 	"github.com/rollcall-tsdb/rollcall/api/rollups"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 )
 
-func (a *API) rollups(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodPost {
-		a.mergeRollups(w, r)
-	} else {
-		a.enveloped(a.exportRollups)(w, r)
-	}
+func (a *API) serveRollups(s surfaces) {
+	s.route(access.Read, onlyGet, "/v1/rollups", a.enveloped(a.exportRollups))
+	s.route(access.Write, onlyPost, "/v1/rollups", http.HandlerFunc(a.mergeRollups))
 }
 
 func (a *API) exportRollups(c *call) error {

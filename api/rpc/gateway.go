@@ -1,0 +1,51 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc/metadata"
+)
+
+const idempotencyHeader = "Idempotency-Key"
+
+// IdempotencyKey returns a call's header of that name, if it has one.
+func IdempotencyKey(ctx context.Context) string {
+	return strings.Join(metadata.ValueFromIncomingContext(ctx, idempotencyHeader), ",")
+}
+
+// A Gateway serves REST. Routes are registered on Mux, with clients that call its Server.
+type Gateway struct {
+	Mux    *runtime.ServeMux
+	server *Server
+}
+
+// NewGateway returns a Gateway that leaves it to fail to answer a failed request.
+func (s *Server) NewGateway(fail func(http.ResponseWriter, *http.Request, error)) *Gateway {
+	return &Gateway{server: s, Mux: runtime.NewServeMux(
+		runtime.WithMarshalerOption(runtime.MIMEWildcard, jsonCodec),
+		runtime.WithDisablePathLengthFallback(), // by which a form's POST may become another method
+		runtime.WithIncomingHeaderMatcher(func(name string) (string, bool) { return name, name == idempotencyHeader }),
+		runtime.WithErrorHandler(func(ctx context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+			// The generated code keeps only the text of an error in the body.
+			fail(w, r, cmp.Or(exchangeOf(ctx).json.failure(), err))
+		}),
+	)}
+}
+
+// Handler serves the routes of Mux. For writes, bodies count against the request's ingest.Intake.
+func (g *Gateway) Handler(writes bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		e, ctx := g.server.begin(w, r)
+		defer e.end()
+		e.json = &jsonBody{exchange: e, intake: e.intake(writes), end: MaxMessageBytes}
+		inner := r.WithContext(ctx)
+		inner.Body, inner.Header = e.json, r.Header.Clone()
+		// The gateway would consume as a form what curl sends by default.
+		inner.Header.Del("Content-Type")
+		g.Mux.ServeHTTP(e, inner)
+	}
+}
