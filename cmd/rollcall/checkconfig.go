@@ -34,6 +34,9 @@ func (c *checkConfigCommand) Run() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
+	if _, err := settings.ReadTokens(); err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
 	fmt.Printf("%s is valid.\n", c.File)
 
 	request := dryRunRequest(settings)

@@ -13,8 +13,9 @@ var defaultURL = "http://127.0.0.1:9201"
 
 // serverFlags are the flags of the commands that call a server.
 type serverFlags struct {
-	URL   string `default:"${default_url}" help:"Address of the server."`
-	Token string `help:"Token to send to the server."`
+	URL    string `default:"${default_url}" help:"Address of the server."`
+	Token  string `help:"Token to send to the server. Other users can see a flag, so prefer the variable."`
+	CAFile string `name:"tls-ca" placeholder:"FILE" help:"Certificates to trust instead of the system's, in PEM."`
 }
 
 type queryCommand struct {

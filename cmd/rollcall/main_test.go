@@ -95,7 +95,7 @@ func TestAcknowledgedWritesOutliveEveryKindOfStop(t *testing.T) {
 			data := filepath.Join(t.TempDir(), "new")
 			p := serve(t, data)
 			check(t, p.Process.Signal(syscall.SIGHUP))
-			p.await(t, "ignored SIGHUP")
+			p.await(t, "reloaded")
 			if status, text := post(t, "http://"+p.ready.OpenTSDBListen+"/api/put", `{"metric":"m","timestamp":100,"value":42}`); status != http.StatusNoContent {
 				t.Fatalf("put: %d %s", status, text)
 			}

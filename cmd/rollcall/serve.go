@@ -14,10 +14,12 @@ type serveCommand struct {
 	Data                   string      `default:"./data" help:"Folder for the data."`
 	Listen                 string      `default:"127.0.0.1:9201" help:"Address of the HTTP API."`
 	OpenTSDBListen         string      `name:"opentsdb-listen" default:"127.0.0.1:4242" help:"Address for OpenTSDB put lines and /api/put; empty for none."`
-	Config                 string      `placeholder:"FILE" help:"YAML file with retention, rollup rules and limits. SIGHUP reloads it."`
+	Config                 string      `placeholder:"FILE" help:"YAML file with retention, rollup rules, limits and tokens. SIGHUP reloads it."`
 	Budget                 memoryFlags `embed:""`
-	AllowAnonymous         bool        `help:"Let --listen be an address that other machines can reach. They can then read and write."`
-	OpenTSDBAllowAnonymous bool        `name:"opentsdb-allow-anonymous" help:"Let --opentsdb-listen be an address that other machines can reach. They can then write."`
+	AllowAnonymous         bool        `help:"Let anyone who can reach --listen read and write with no token, also from other machines."`
+	OpenTSDBAllowAnonymous bool        `name:"opentsdb-allow-anonymous" help:"Let --opentsdb-listen be an address that other machines can reach. They can then send put lines."`
+	TLSCert                string      `name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM, to serve TLS. SIGHUP reloads it."`
+	TLSKey                 string      `name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 	AllowHost              []string    `placeholder:"NAME" help:"DNS names that clients may call the server by, or * for any."`
 	LogLevel               slog.Level  `default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogFormat              string      `default:"text" enum:"text,json" help:"Format of the log: text or json."`
@@ -31,12 +33,9 @@ func (c *serveCommand) Run() error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
-	settings := config.Default()
-	if c.Config != "" {
-		var err error
-		if settings, err = config.Load(c.Config); err != nil {
-			return err
-		}
+	settings, err := config.Load(c.Config)
+	if err != nil {
+		return err
 	}
 	memory, err := c.Budget.enforce(ctx)
 	if err != nil {
@@ -49,6 +48,8 @@ func (c *serveCommand) Run() error {
 		AllowAnonymous:         c.AllowAnonymous,
 		OpenTSDBAllowAnonymous: c.OpenTSDBAllowAnonymous,
 		AllowHosts:             c.AllowHost,
+		TLSCert:                c.TLSCert,
+		TLSKey:                 c.TLSKey,
 		Memory:                 memory,
 		Config:                 settings,
 		Build:                  build(),
@@ -57,7 +58,11 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	go c.reloadOn(hangups, s, logger)
+	go func() {
+		for range hangups {
+			s.ReloadFile(c.Config)
+		}
+	}()
 	return s.Run(ctx)
 }
 
@@ -67,14 +72,4 @@ func (c *serveCommand) logger() *slog.Logger {
 		return slog.New(slog.NewJSONHandler(os.Stderr, opts))
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, opts))
-}
-
-func (c *serveCommand) reloadOn(hangups <-chan os.Signal, s *server.Server, logger *slog.Logger) {
-	for range hangups {
-		if c.Config == "" {
-			logger.Warn("ignored SIGHUP: the server was started without --config")
-			continue
-		}
-		s.ReloadFile(c.Config)
-	}
 }

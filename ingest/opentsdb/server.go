@@ -8,8 +8,10 @@
 package opentsdb
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -24,13 +26,15 @@ import (
 const (
 	// backlogTime lets Shutdown accept the connections that the kernel already has.
 	backlogTime = 50 * time.Millisecond
-
-	httpHeaderTimeout = 30 * time.Second
-	httpReadTimeout   = 5 * time.Minute
+	// tlsHandshake is the first byte that a TLS client sends.
+	tlsHandshake = 0x16
 )
 
 // Server serves the OpenTSDB port.
 type Server struct {
+	// TLS, if it is set before Serve, lets senders use TLS beside plain text.
+	TLS *tls.Config
+
 	in           *ingest.Ingester
 	version      string
 	logger       *slog.Logger
@@ -53,9 +57,9 @@ func NewServer(in *ingest.Ingester, version string, logger *slog.Logger) *Server
 	return s
 }
 
-// Serve takes put lines from l, and gives connections that speak HTTP to h.
+// Serve takes put lines from l, and gives connections that speak HTTP to web.
 // It closes l, and returns nil if Shutdown was the reason.
-func (s *Server) Serve(l net.Listener, h http.Handler) error {
+func (s *Server) Serve(l net.Listener, web *http.Server) error {
 	defer l.Close()
 	s.mu.Lock()
 	if s.stopping.Err() != nil {
@@ -66,8 +70,8 @@ func (s *Server) Serve(l net.Listener, h http.Handler) error {
 	s.mu.Unlock()
 	defer s.running.Done()
 
-	web := newHandoff(l.Addr())
-	defer s.serveHTTP(web, h)()
+	toWeb := newHandoff(l.Addr())
+	defer s.serveHTTP(toWeb, web)()
 	defer context.AfterFunc(s.stopping, func() {
 		pause(s.aborted, backlogTime)
 		_ = l.Close()
@@ -76,7 +80,7 @@ func (s *Server) Serve(l net.Listener, h http.Handler) error {
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			s.running.Go(func() { s.serveConn(conn, web) })
+			s.running.Go(func() { s.serveConn(conn, toWeb) })
 		case s.stopping.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -90,13 +94,7 @@ func (s *Server) Serve(l net.Listener, h http.Handler) error {
 
 // serveHTTP serves l in the background. The function it returns lets the
 // requests in progress finish.
-func (s *Server) serveHTTP(l net.Listener, h http.Handler) (finish func()) {
-	server := &http.Server{
-		Handler:           h,
-		ReadHeaderTimeout: httpHeaderTimeout,
-		ReadTimeout:       httpReadTimeout,
-		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
-	}
+func (s *Server) serveHTTP(l net.Listener, server *http.Server) (finish func()) {
 	s.running.Go(func() { _ = server.Serve(l) }) // A handoff fails only by being closed.
 	return func() {
 		if server.Shutdown(s.aborted) != nil {
@@ -110,10 +108,16 @@ func (s *Server) serveConn(conn net.Conn, web *handoff) {
 	defer context.AfterFunc(s.aborted, func() { _ = conn.Close() })()
 	defer context.AfterFunc(s.stopping, func() { _ = conn.SetReadDeadline(time.Now().Add(quietTime)) })()
 
-	switch err := c.read(); {
+	err := c.read()
+	if err == nil && c.buffer[0] == tlsHandshake && s.TLS != nil {
+		c.conn = tls.Server(&replayConn{Conn: conn, unread: bytes.Clone(c.buffer)}, s.TLS)
+		c.buffer = c.buffer[:0]
+		err = c.read()
+	}
+	switch {
 	case err != nil:
 	case 'A' <= c.buffer[0] && c.buffer[0] <= 'Z':
-		web.give(&replayConn{Conn: conn, unread: c.buffer})
+		web.give(&replayConn{Conn: c.conn, unread: c.buffer})
 		return
 	case c.buffer[0] < ' ' && c.buffer[0] != '\n' && !isSpace(c.buffer[0]):
 		// TLS or STUN, in whose handshakes a web page could plant lines.
@@ -122,7 +126,7 @@ func (s *Server) serveConn(conn net.Conn, web *handoff) {
 		defer s.open.Add(-1)
 		c.serve()
 	}
-	_ = conn.Close()
+	_ = c.conn.Close()
 }
 
 // Shutdown stops accepting, stores the lines that have arrived and finishes the

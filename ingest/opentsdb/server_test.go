@@ -36,7 +36,7 @@ func listen(t *testing.T, rules ...downsample.Rule) *port {
 	mux := http.NewServeMux()
 	mux.Handle("/api/put", Handler(store.Ingester))
 	served := make(chan error)
-	go func() { served <- p.server.Serve(l, mux) }()
+	go func() { served <- p.server.Serve(l, &http.Server{Handler: mux}) }()
 	t.Cleanup(func() {
 		if err := errors.Join(p.server.Shutdown(context.Background()), <-served); err != nil {
 			t.Error(err)

@@ -6,17 +6,49 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 )
 
 // A Client calls one server.
-type Client struct{ URL, Token string }
+type Client struct {
+	URL, Token string
+	// CAFile holds the certificates to trust, in PEM. If it is "", the system's are trusted.
+	CAFile string
+}
+
+// TLSConfig returns the settings for an https URL.
+func (c Client) TLSConfig() (*tls.Config, error) {
+	if c.CAFile == "" {
+		return &tls.Config{}, nil
+	}
+	text, err := os.ReadFile(c.CAFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("--tls-ca: %s holds no certificate in PEM", c.CAFile)
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}
+
+func (c Client) httpClient() (*http.Client, error) {
+	if c.CAFile == "" {
+		return http.DefaultClient, nil
+	}
+	trust, err := c.TLSConfig()
+	// The transport serves one request, so nothing would close a connection that it kept.
+	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}}, err
+}
 
 // Get returns the body of a successful answer, which the caller must close.
 func (c Client) Get(ctx context.Context, path string, parameters url.Values) (io.ReadCloser, error) {
@@ -62,7 +94,11 @@ func (c Client) send(ctx context.Context, method, target string, body []byte, he
 		r.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	place := url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
-	reply, err := http.DefaultClient.Do(r)
+	sender, err := c.httpClient()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := sender.Do(r)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach %s: %w", &place, errors.Unwrap(err))
 	}

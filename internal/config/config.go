@@ -30,6 +30,7 @@ type Config struct {
 	Replicas  Replicas
 	Limits    Limits
 	Query     Query
+	Tokens    []Token
 	// SketchKeyFile holds the secret for hashing; "" leaves that to the data folder.
 	SketchKeyFile string
 }
@@ -70,8 +71,12 @@ func Default() Config {
 	return Config{Query: Query{Timeout: 2 * time.Minute, Lookback: 5 * time.Minute, MaxConcurrent: 20, MaxMemory: 1 << 30}}
 }
 
-// Load reads a configuration file. Paths in it are relative to its folder.
+// Load reads a configuration file, or returns the default if path is "". Paths in
+// the file are relative to its folder.
 func Load(path string) (Config, error) {
+	if path == "" {
+		return Default(), nil
+	}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the configuration: %w", err)
@@ -80,8 +85,14 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
-	if c.SketchKeyFile != "" && !filepath.IsAbs(c.SketchKeyFile) {
-		c.SketchKeyFile = filepath.Join(filepath.Dir(path), c.SketchKeyFile)
+	anchor := func(file *string) {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
+	}
+	anchor(&c.SketchKeyFile)
+	for i := range c.Tokens {
+		anchor(&c.Tokens[i].file)
 	}
 	return c, nil
 }
@@ -110,12 +121,12 @@ func Parse(text []byte) (Config, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return c, nil
 	} else if err != nil {
-		return Config{}, err
+		return Config{}, withoutAlias(err)
 	}
 	if err := decoder.Decode(&second); err == nil {
 		return Config{}, errorAt(&second, "the file must hold one YAML document")
 	} else if !errors.Is(err, io.EOF) {
-		return Config{}, err
+		return Config{}, withoutAlias(err)
 	}
 	err := keys{
 		"retention":       c.Retention.read,
@@ -123,6 +134,7 @@ func Parse(text []byte) (Config, error) {
 		"replicas":        c.Replicas.read,
 		"limits":          c.Limits.read,
 		"query":           c.Query.read,
+		"tokens":          list(&c.Tokens, readToken),
 		"sketch_key_file": scalar(&c.SketchKeyFile, parseText),
 	}.read(document.Content[0])
 	return c, err

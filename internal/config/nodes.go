@@ -30,11 +30,23 @@ func isBlank(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 // keys are the keys that a mapping may have.
 type keys map[string]reader
 
+func (known keys) names() string { return strings.Join(slices.Sorted(maps.Keys(known)), ", ") }
+
+// readSecret is read for a mapping where a slip, as in {token:abc}, would make a key of a secret.
+func (known keys) readSecret(node *yaml.Node) error {
+	for i, key := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && known[key.Value] == nil {
+			return errorAt(key, "unknown key; the keys here are %s", known.names())
+		}
+	}
+	return known.read(node)
+}
+
 func (known keys) read(node *yaml.Node) error {
 	if isBlank(node) {
 		return nil
 	}
-	names := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+	names := known.names()
 	if node.Kind != yaml.MappingNode {
 		return errorAt(node, "want a mapping with keys among %s", names)
 	}

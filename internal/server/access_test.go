@@ -104,7 +104,7 @@ func TestTheAdminTokenIsPrivateLastingAndNeeded(t *testing.T) {
 func TestAdministrationNeedsTheTokenOffLoopback(t *testing.T) {
 	s := start(t, "")
 	routes := api.New(api.Options{DB: s.db, Ingester: ingest.New(s.db, ingest.Options{}), Registry: prometheus.NewRegistry(), Logger: s.opts.Logger})
-	policy := access.Policy{Anonymous: access.Always, Keyring: &s.keyring}
+	policy := access.Policy{Anonymous: access.Always, Keyring: &s.secrets.keyring}
 	elsewhere := httptest.NewServer(policy.Guard(routes.Handler(policy)))
 	defer elsewhere.Close()
 	for _, path := range []string{"/v1/admin/compact", "/v1/admin/dry-run"} {

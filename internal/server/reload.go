@@ -14,8 +14,9 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
-// Reload puts a configuration in force. After an error nothing has changed.
-// The outcome is also logged, and shown in the server's metrics.
+// Reload puts a configuration in force, and reads the tokens and the certificate
+// again. After an error nothing has changed. The outcome is also logged, and shown
+// in the server's metrics.
 func (s *Server) Reload(next config.Config) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
@@ -24,7 +25,7 @@ func (s *Server) Reload(next config.Config) error {
 	return err
 }
 
-// ReloadFile is Reload for a signal, which has nobody to return an error to.
+// ReloadFile is Reload for a signal, which has nobody to return an error to. The path may be "".
 func (s *Server) ReloadFile(path string) {
 	next, err := config.Load(path)
 	if err != nil {
@@ -43,7 +44,15 @@ func (s *Server) apply(next config.Config) error {
 	if err := s.checkSameKey(next); err != nil {
 		return err
 	}
+	loaded, err := readSecrets(s.opts, next)
+	if err != nil {
+		return err
+	}
+	if loaded.admin, err = adminToken(s.folder); err != nil {
+		return err
+	}
 
+	s.secrets.use(loaded)
 	s.db.IgnoreLabel(next.Replicas.Label)
 	s.ingester.Reload(ingestSettings(next))
 	// A new engine does not know of the queries that still run in the old one.

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -20,7 +19,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/rollcall-tsdb/rollcall/api"
-	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
@@ -36,8 +34,12 @@ type Options struct {
 	DataDir string
 	// Listen and OpenTSDBListen are host:port. An empty OpenTSDBListen opens no such port.
 	Listen, OpenTSDBListen string
-	// AllowAnonymous and OpenTSDBAllowAnonymous permit an address other than loopback.
-	AllowAnonymous, OpenTSDBAllowAnonymous bool
+	// AllowAnonymous lets callers with no token read and write, at any address.
+	AllowAnonymous bool
+	// OpenTSDBAllowAnonymous lets put lines, which carry no token, come from other machines.
+	OpenTSDBAllowAnonymous bool
+	// TLSCert and TLSKey are PEM files, or both "".
+	TLSCert, TLSKey string
 	// AllowHosts are further DNS names that clients may call the server by.
 	AllowHosts []string
 	// Memory is the budget of the whole process, in bytes; 0 is none.
@@ -52,10 +54,11 @@ type Server struct {
 	opts              Options
 	mainPort, putPort *port // putPort is the OpenTSDB port, and may be nil
 	gate              gate
-	keyring           access.Keyring
+	secrets           secrets
 	intake            *ingest.Intake
 	http              *http.Server
 	openTSDB          *opentsdb.Server
+	folder            vfs.FS
 	db                *tsdb.DB
 	ingester          *ingest.Ingester
 	routes            *api.API
@@ -80,14 +83,14 @@ func Start(opts Options) (*Server, error) {
 }
 
 // Addr returns the bound address of the main port.
-func (s *Server) Addr() string { return s.mainPort.Addr().String() }
+func (s *Server) Addr() string { return s.mainPort.listener.Addr().String() }
 
 // OpenTSDBAddr returns the bound address of the OpenTSDB port, or "" if there is none.
 func (s *Server) OpenTSDBAddr() string {
 	if s.putPort == nil {
 		return ""
 	}
-	return s.putPort.Addr().String()
+	return s.putPort.listener.Addr().String()
 }
 
 // Run serves until ctx ends or a listener fails, and then stops the server.
@@ -105,19 +108,6 @@ func (s *Server) Run(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) listen() (err error) {
-	o := s.opts
-	if s.mainPort, err = bind(o.Listen, o.AllowHosts, o.AllowAnonymous, "--allow-anonymous"); err != nil {
-		return fmt.Errorf("--listen: %w", err)
-	}
-	if o.OpenTSDBListen != "" {
-		if s.putPort, err = bind(o.OpenTSDBListen, o.AllowHosts, o.OpenTSDBAllowAnonymous, "--opentsdb-allow-anonymous"); err != nil {
-			return fmt.Errorf("--opentsdb-listen: %w", err)
-		}
-	}
-	return nil
-}
-
 // open opens the database, answering probes meanwhile, and then serves it.
 func (s *Server) open() error {
 	logger, settings := s.opts.Logger, s.opts.Config
@@ -125,24 +115,28 @@ func (s *Server) open() error {
 	if err != nil {
 		return err
 	}
+	loaded, err := readSecrets(s.opts, settings)
+	if err != nil {
+		return err
+	}
+	s.secrets.use(loaded)
 	var handler switchHandler
 	handler.set(api.StartingHandler())
 	s.serveHTTP(&handler)
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	fs, err := vfs.Dir(s.opts.DataDir)
+	s.folder, err = vfs.Dir(s.opts.DataDir)
 	if err == nil {
-		s.db, err = tsdb.Open(fs, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
+		s.db, err = tsdb.Open(s.folder, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
 	}
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
 	}
-	admin, err := adminToken(fs) // after Open, which has locked the folder
-	if err != nil {
+	if loaded.admin, err = adminToken(s.folder); err != nil { // after Open, which has locked the folder
 		return err
 	}
-	s.keyring.Set(admin, nil)
+	s.secrets.use(loaded)
 
 	s.db.IgnoreLabel(settings.Replicas.Label)
 	s.ingester = ingest.New(s.db, ingest.Options{Settings: ingestSettings(settings), Logger: logger, Registerer: registry})
@@ -152,27 +146,9 @@ func (s *Server) open() error {
 	s.reloads = newReloadMetrics(registry)
 	handler.set(s.routes.Handler(s.mainPort.policy))
 	if s.putPort != nil {
-		s.openTSDB = opentsdb.NewServer(s.ingester, s.opts.Build.Version, logger)
-		s.serve(s.putPort, func(l net.Listener) error {
-			return s.openTSDB.Serve(l, s.protect(s.putPort, s.routes.OpenTSDBHandler()))
-		})
+		s.serveOpenTSDB()
 	}
 	return nil
-}
-
-func (s *Server) serveHTTP(h http.Handler) {
-	s.http = newHTTPServer(s.protect(s.mainPort, h), s.opts.Logger)
-	s.serve(s.mainPort, func(l net.Listener) error { return api.Serve(s.http, l) })
-}
-
-// serve runs an accept loop. Run hears of its end only if that comes before the stop.
-func (s *Server) serve(p *port, accept func(net.Listener) error) {
-	go func() { s.failed <- fmt.Errorf("serve %s: %w", p.Addr(), accept(p.Listener)) }()
-}
-
-func (s *Server) protect(p *port, h http.Handler) http.Handler {
-	p.policy.Keyring = &s.keyring
-	return p.policy.Guard(s.gate.admit(cutOffStalls(s.intake.Admit(h))))
 }
 
 // stop undoes as much as was started.
@@ -182,7 +158,7 @@ func (s *Server) stop() error {
 	s.drain(ctx)
 	for _, p := range []*port{s.mainPort, s.putPort} {
 		if p != nil {
-			p.Close() // closed already if it was ever served
+			p.listener.Close() // closed already if it was ever served
 		}
 	}
 	s.gate.close()
