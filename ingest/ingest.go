@@ -68,7 +68,7 @@ type dialect struct {
 // source is what the writers of one format share.
 type source struct {
 	dialect
-	stored, refused, duplicates, standby prometheus.Counter
+	stored, refused, overBudget, duplicates, standby prometheus.Counter
 	// One broken sender must not flood the log.
 	logRefusal, logFailure rate.Sometimes
 }
@@ -101,6 +101,8 @@ func New(db *tsdb.DB, opts Options) *Ingester {
 		"Samples, histograms and events that were accepted, with duplicates and standby copies.", "protocol")
 	refused := counter("rollcall_ingest_refused_total",
 		"Samples, exemplars, metadata and lines that were refused while the rest of their batch was stored.", "protocol")
+	overBudget := counter("rollcall_ingest_over_budget_total",
+		"Those of the refused samples whose series was new and found no room in the memory budget.", "protocol")
 	duplicates := counter("rollcall_ingest_duplicates_total", "Events that had been counted before.", "protocol")
 	standby := counter("rollcall_ingest_standby_samples_total", "Samples of a standby replica, which were not stored.", "protocol")
 	in := &Ingester{
@@ -117,6 +119,7 @@ func New(db *tsdb.DB, opts Options) *Ingester {
 			standby:    standby.WithLabelValues(d.protocol),
 			stored:     stored.WithLabelValues(d.protocol),
 			refused:    refused.WithLabelValues(d.protocol),
+			overBudget: overBudget.WithLabelValues(d.protocol),
 			logRefusal: rate.Sometimes{Interval: logInterval},
 			logFailure: rate.Sometimes{Interval: logInterval},
 		}

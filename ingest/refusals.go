@@ -1,7 +1,9 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +28,7 @@ type Result struct {
 	// Of those, some had been counted before, and some came from a standby replica.
 	Duplicates, Standby int
 	Refused             int
+	OverBudget          int      // of those, the samples of new series that found no room
 	Reasons             []string // for the first few refusals, one a series at most
 }
 
@@ -42,6 +45,13 @@ func (r Result) Refusals() string {
 // quote no input, except through [Ingester.Mention].
 func (w *Writer) Refuse(cause error) {
 	w.result.Refused++
+	if errors.Is(cause, tsdb.ErrTooManySeries) {
+		// One reason serves them all, and comes first, since it is the first that is logged.
+		if w.result.OverBudget++; w.result.OverBudget == 1 {
+			w.result.Reasons = slices.Insert(w.result.Reasons, 0, cause.Error())
+		}
+		return
+	}
 	if !w.current.named && len(w.result.Reasons) < maxReasons {
 		w.current.named = true
 		w.result.Reasons = append(w.result.Reasons, w.Explain(cause))

@@ -192,10 +192,11 @@ type targets struct {
 	agedAt   time.Time
 }
 
-func (ts *targets) age(now time.Time) {
+// age starts a generation each hour, or sooner if this one outgrows what so many series need.
+func (ts *targets) age(now time.Time, series int) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if ts.now == nil || now.Sub(ts.agedAt) > time.Hour {
+	if ts.now == nil || now.Sub(ts.agedAt) > time.Hour || len(ts.origins)/2 > series || len(ts.now) > series/8 {
 		ts.origins, ts.now, ts.old, ts.agedAt = map[uint64]origin{}, map[ledger.Key]target{}, ts.now, now
 	}
 }

@@ -85,7 +85,7 @@ func (w *Writer) begin() {
 	if w.policy = w.in.policy.Load(); w.policy.followsTargets() {
 		now := time.Now()
 		w.began = now.UnixMilli()
-		w.in.targets.age(now)
+		w.in.targets.age(now, w.in.db.Limits().Series)
 	}
 }
 
@@ -120,7 +120,7 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 	if w.policy.followsCounters {
 		w.plainInputs = append(w.plainInputs, w.labelsKey(keyInput, w.labels))
 	}
-	if w.current.ref = w.batch.Series(alias, w.labels); w.policy.followsTargets() && alias != (tsdb.Alias{}) {
+	if w.current.ref = w.batch.Series(alias, w.labels); w.policy.followsTargets() && alias != (tsdb.Alias{}) && !w.current.ref.IsRefused() {
 		w.rememberOrigin(alias, w.current.origin)
 	}
 }
@@ -144,8 +144,10 @@ func (w *Writer) applyRule(r *rule) {
 	s.ref = w.batch.EventSeries(e.kept, r.fold)
 	e.pending = pending{rule: r, ref: s.ref}
 	if r.fold.Kind == downsample.KindCounter {
-		e.pending.key = w.labelsKey(keyInput, w.labels)
-		e.counter = counterSample{witness: s.origin.witness, idle: w.batch.EventSeries(e.kept, r.idle), idleKey: w.labelsKey(keyIdle, e.kept)}
+		idle := w.batch.EventSeries(e.kept, r.idle)
+		s.ref = s.ref.Beside(idle)
+		e.pending.ref, e.pending.key = s.ref, w.labelsKey(keyInput, w.labels)
+		e.counter = counterSample{witness: s.origin.witness, idle: idle.Beside(s.ref), idleKey: w.labelsKey(keyIdle, e.kept)}
 	} else if id := w.labels.get(r.id); len(id) > 0 {
 		e.pending.key = w.key(keyID, w.labels.get(view(metricNameLabel)), id)
 	}
@@ -254,6 +256,7 @@ func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
 	src.standby.Add(float64(result.Standby))
 	if result.Refused > 0 {
 		src.refused.Add(float64(result.Refused))
+		src.overBudget.Add(float64(result.OverBudget))
 		src.logRefusal.Do(func() {
 			w.in.logger.Warn("Refused part of a write", "protocol", src.protocol, "refused", result.Refused, "first", result.Reasons[0])
 		})

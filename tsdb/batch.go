@@ -27,7 +27,21 @@ const (
 	// spelled marks the position of a series that the batch names by its labels.
 	// Any other Ref is one more than an ID in the batch's catalog.
 	spelled Ref = 1 << 31
+	// refused marks in its place a new series for which there is no room.
+	refused = spelled | 1<<30
 )
+
+// IsRefused reports whether the series is new and found no room.
+func (r Ref) IsRefused() bool { return r >= refused }
+
+// Beside returns r for use beside a twin, such as the series of its exemplars. Twins stand
+// for one series of the sender's, so r is refused only if both are.
+func (r Ref) Beside(twin Ref) Ref {
+	if r.IsRefused() && !twin.IsRefused() {
+		return r&^refused | spelled
+	}
+	return r
+}
 
 // A Label is a name and a value.
 type Label struct{ Name, Value []byte }
@@ -47,6 +61,8 @@ type Batch struct {
 	now     int64
 	// Samples within safe need no further look.
 	safe downsample.Span
+	// room is what the batch knows of the room for new series.
+	room room
 
 	sets   []byte
 	series []spelledSeries
@@ -88,7 +104,7 @@ func (db *DB) NewBatch() *Batch {
 // Reset empties the batch.
 func (b *Batch) Reset() {
 	b.kindNumbers.Reset()
-	b.kindRefs = b.kindRefs[:0]
+	b.kindRefs, b.room = b.kindRefs[:0], room{}
 	b.catalog, b.safe, b.lastT, b.floor, b.decide = nil, downsample.Span{}, 0, floorCache{}, nil
 	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
 }
@@ -115,6 +131,7 @@ func (b *Batch) Lookup(aliases []Alias, refs []Ref) {
 
 // Series returns a plain series, whose labels must be valid and sorted by name,
 // with no repeats or empty values. Commit remembers its alias, unless that is zero.
+// If it is new and there is no room for it, its samples are refused with ErrTooManySeries.
 func (b *Batch) Series(alias Alias, ls []Label) Ref {
 	lo := len(b.sets)
 	b.sets = appendSet(b.sets, ls)
@@ -140,7 +157,11 @@ func (b *Batch) EventSeries(ls []Label, fold *downsample.Fold) Ref {
 }
 
 // SetAlias has Commit remember an alias for a ref from EventSeries, whose rule must fold nothing.
-func (b *Batch) SetAlias(ref Ref, alias Alias) { b.series[ref&^spelled].alias = alias }
+func (b *Batch) SetAlias(ref Ref, alias Alias) {
+	if !ref.IsRefused() {
+		b.series[ref&^refused].alias = alias
+	}
+}
 
 // A kind is a value of KindLabel, with a seed under which its series are told from others.
 type kind struct {
@@ -169,19 +190,23 @@ func (b *Batch) spellKind(set []byte, k *kind) Ref {
 	lo := len(b.sets)
 	b.sets = index.WithKind(b.sets, set, k.text)
 	ref := b.spell(lo, Alias{})
-	b.series[ref&^spelled].hashes, b.kindRefs = k.hashes, append(b.kindRefs, ref)
+	b.series[ref&^refused].hashes, b.kindRefs = k.hashes, append(b.kindRefs, ref)
 	return ref
 }
 
 func (b *Batch) spell(lo int, alias Alias) Ref {
+	mark := spelled
+	if !b.admit(b.sets[lo:]) {
+		mark, alias = refused, Alias{}
+	}
 	b.series = append(b.series, spelledSeries{lo: lo, hi: len(b.sets), alias: alias})
-	return spelled | Ref(len(b.series)-1)
+	return mark | Ref(len(b.series)-1)
 }
 
 // setOf returns a series' label set, which is valid until the next call.
 func (b *Batch) setOf(ref Ref) []byte {
 	if ref&spelled != 0 {
-		s := &b.series[ref&^spelled]
+		s := &b.series[ref&^refused]
 		return b.sets[s.lo:s.hi]
 	}
 	names := b.catalog.View()
@@ -196,7 +221,7 @@ func (b *Batch) Labels(ref Ref) labels.Labels {
 
 // Add adds a float sample.
 func (b *Batch) Add(ref Ref, t int64, v float64) error {
-	if !b.safe.Contains(t) {
+	if !b.safe.Contains(t) || ref.IsRefused() {
 		if err := b.CheckTime(ref, t); err != nil {
 			return err
 		}
@@ -229,6 +254,8 @@ func (b *Batch) add(ref Ref, sent, t int64, v float64, e extras) error {
 func (b *Batch) CheckTime(ref Ref, t int64) error {
 	b.begin()
 	switch {
+	case ref.IsRefused():
+		return b.room.refusal
 	case b.safe.Contains(t):
 		return nil
 	case t < 0:
@@ -277,14 +304,17 @@ func (b *Batch) AddHistogram(ref Ref, start, t int64, h Histogram) error {
 // AddExemplar adds an exemplar of a plain series.
 func (b *Batch) AddExemplar(ref Ref, t int64, v float64, ls []Label) error {
 	b.data = appendSet(b.data[:0], ls)
-	return b.add(b.spellKind(b.setOf(ref), exemplarKind), t, t, v, extras{flags: extraNote, data: b.data})
+	if ref.IsRefused() {
+		return b.room.refusal
+	}
+	return b.add(b.spellKind(b.setOf(ref), exemplarKind).Beside(ref), t, t, v, extras{flags: extraNote, data: b.data})
 }
 
 // AddEvent adds an event, with its hash for each unique label of its rule, or 0 where it has none.
 func (b *Batch) AddEvent(ref Ref, t int64, v float64, hashes []uint64) error {
 	want := 0 // A series that is known by an alias folds nothing.
 	if ref&spelled != 0 {
-		want = b.series[ref&^spelled].hashes
+		want = b.series[ref&^refused].hashes
 	}
 	if len(hashes) != want {
 		return fmt.Errorf("an event has %d hashes, and its rule %d unique labels", len(hashes), want)

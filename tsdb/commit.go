@@ -62,6 +62,9 @@ func (b *Batch) commit() (*wal.Log, error) {
 	defer db.writeMu.Unlock()
 	err := db.makeRoom()
 	if err == nil {
+		err = b.checkRoom()
+	}
+	if err == nil {
 		err = db.metadata.add(db.fs, b.metadata)
 	}
 	if err != nil {
@@ -73,7 +76,9 @@ func (b *Batch) commit() (*wal.Log, error) {
 		db.ledger.Rollback()
 		return nil, unavailable(err)
 	}
-	return db.active.log, applyRecord(db.active.head, samples, nil)
+	err = applyRecord(db.active.head, samples, nil)
+	db.budget.clock.observe(db.active.head.Stats().Span, db.now())
+	return db.active.log, err
 }
 
 // log appends the batch's record to the log, and returns the part of it that is for the head.

@@ -127,13 +127,14 @@ func TestBatchOutlivesTheCatalogThatForgetsStoppedSeries(t *testing.T) {
 	early := s.NewBatch()
 	ref, _ := lookup(early, metric("stopped1"))
 	s.must(early.Add(ref, epoch+1, 2))
+	s.now.Add(hour)
 	for i := range 3 {
 		s.seal()
 		s.write("new0", 3, epoch+int64(i))
 		s.write("new1", 3, epoch+int64(i))
 	}
 	if ref, _ := lookup(s.NewBatch(), metric("stopped1")); ref != tsdb.NoRef {
-		t.Error("the catalog still knows a series that stopped two heads ago")
+		t.Error("the catalog still knows a series that stopped an hour ago")
 	}
 	s.must(early.Add(ref, epoch+2, 2))
 	s.must(early.Commit())

@@ -33,6 +33,10 @@ func newMetrics(db *DB) *metrics {
 		}
 	}
 	gauge("head_series", "Series with samples in the head.", ofActive(func(l *layer) int64 { return int64(l.head.Stats().Series) }))
+	gauge("known_series", "Series that are held in memory, and so never refused.", ofActive(func(l *layer) int64 { return int64(l.head.Catalog.Size().Series) }))
+	gauge("series_bytes", "Memory set aside for the known series.", db.seriesBytes)
+	gauge("series_limit_bytes", "The memory budget's share for series, past which new ones are refused.", func() int64 { return db.share(seriesShare) })
+	gauge("memory_budget_bytes", "The memory budget of the process, or 0.", func() int64 { return db.opts.Memory })
 	gauge("head_bytes", "Memory of the head's samples.", ofActive(func(l *layer) int64 { return int64(l.head.Stats().Bytes) }))
 	gauge("log_bytes", "Size of the log being written.", ofActive(func(l *layer) int64 { return l.log.Size() }))
 	gauge("remembered_ids", "Event IDs and requests that are remembered, to count them once.", func() int64 { n, _ := db.Remembered(); return int64(n) })

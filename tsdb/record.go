@@ -127,7 +127,7 @@ func (b *Batch) name(ref Ref, h *head.Head) uint32 {
 	id, set := uint32(ref-1), b.setOf(ref)
 	switch {
 	case ref&spelled != 0:
-		s := &b.series[ref&^spelled]
+		s := &b.series[ref&^refused]
 		if s.idPlusOne != 0 {
 			return s.idPlusOne - 1
 		}

@@ -15,6 +15,8 @@ const (
 	logBytesPerHeadByte = 8
 	// A failed log is replaced even while sealing lags, but not without end.
 	maxFrozen = 4
+	// Forgetting some series costs something for each of the rest, so it waits for this share of them.
+	worthForgetting = 1.0 / 8
 )
 
 // makeRoom replaces the active layer if it is full or its log has failed. It runs under writeMu.
@@ -23,7 +25,7 @@ func (db *DB) makeRoom() error {
 		return errClosed
 	}
 	stats := db.active.head.Stats()
-	limit := min(max(db.opts.HeadBytes, headBytesPerSeries*stats.Series), maxHeadBytes)
+	limit := min(max(db.opts.HeadBytes, headBytesPerSeries*stats.Series), maxHeadBytes, int(db.share(headShare)))
 	full := stats.Weight > limit || db.active.log.Size() > logBytesPerHeadByte*int64(limit)
 	if !full && db.active.log.Err() == nil {
 		return nil
@@ -49,12 +51,16 @@ func (db *DB) newLayer(catalog *head.Catalog) (*layer, error) {
 
 // rotate starts a new layer, and freezes the old one for sealing. It runs under writeMu.
 func (db *DB) rotate() error {
-	old := db.active
-	catalog, series := old.head.Catalog, old.head.Stats().Series
-	// Series that have stopped are forgotten by starting the catalog afresh.
-	if names := catalog.View(); series < names.Len()*3/4 {
-		catalog = new(head.Catalog)
+	catalog := db.active.head.Catalog
+	if stopped := db.stopped(); stopped.Share() >= worthForgetting {
+		catalog = catalog.Without(stopped)
 	}
+	return db.rotateTo(catalog)
+}
+
+func (db *DB) rotateTo(catalog *head.Catalog) error {
+	old := db.active
+	series := old.head.Stats().Series
 	// The old log is synced first, so that a crash cannot keep later writes and lose earlier
 	// ones. Its failure is told to those who wait for it, and sealing makes up for it.
 	failure := old.log.Sync()

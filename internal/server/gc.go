@@ -12,16 +12,25 @@ const (
 	minHeadroom = 16 << 20
 	// The runtime scales its own least heap size by the percentage too.
 	runtimeMinHeap = 4 << 20
+	// Of the memory budget, the runtime may have this share of what the program's code leaves.
+	// The rest is for mapped files.
+	runtimeShare = 0.85
+	codeBytes    = 24 << 20
 )
 
 // PaceCollector adjusts the garbage collector after each collection until ctx
-// ends. It returns at once if GOGC is set.
+// ends, and has it work harder near a memory budget other than 0. GOGC takes the
+// place of the first, and GOMEMLIMIT of the second.
 //
 // By default the heap doubles between collections, as if all of it were costly
 // to mark. But most of ours is slabs without pointers, which cost nothing, so the
 // room for garbage follows the part that has pointers instead.
-func PaceCollector(ctx context.Context) {
+func PaceCollector(ctx context.Context, budget int64) {
+	if budget > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(runtimeShare * float64(max(budget-codeBytes, budget/2)))))
+	}
 	if os.Getenv("GOGC") != "" {
+		<-ctx.Done()
 		return
 	}
 	defer debug.SetGCPercent(100)

@@ -30,7 +30,7 @@ func TestTheCollectorIsPacedAgainAfterEachCollection(t *testing.T) {
 	t.Setenv("GOGC", "")
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
-	wg.Go(func() { PaceCollector(ctx) })
+	wg.Go(func() { PaceCollector(ctx, 0) })
 	defer wg.Wait()
 	defer cancel()
 

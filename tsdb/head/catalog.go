@@ -27,6 +27,9 @@ type Catalog struct {
 	aliases  []aliasSlot
 	nAliases int
 
+	// lastSeen is for the writer alone: the minute of each series' newest sample, as of the last Review.
+	lastSeen []int32
+
 	indexMu  sync.Mutex
 	segments []Segment
 }
@@ -78,6 +81,11 @@ func (c *Catalog) Add(set []byte, alias Alias) uint32 {
 	if c.nAliases > 4*c.table.Len()+1024 {
 		c.aliases, c.nAliases = nil, 0
 	}
+	c.remember(aliasSlot{alias.Hi, uint32(alias.Lo), id + 1})
+	return id
+}
+
+func (c *Catalog) remember(alias aliasSlot) {
 	if c.nAliases >= len(c.aliases)*3/4 {
 		old := c.aliases
 		c.aliases = make([]aliasSlot, max(64, 2*len(old)))
@@ -87,11 +95,10 @@ func (c *Catalog) Add(set []byte, alias Alias) uint32 {
 			}
 		}
 	}
-	if s := c.slot(alias.Hi, uint32(alias.Lo)); s.idPlusOne == 0 {
-		*s = aliasSlot{alias.Hi, uint32(alias.Lo), id + 1}
+	if s := c.slot(alias.hi, alias.lo); s.idPlusOne == 0 {
+		*s = alias
 		c.nAliases++
 	}
-	return id
 }
 
 // View returns the series named so far.

@@ -4,7 +4,8 @@
 // knows them, to IDs. A [Head] holds the samples of one log, as a stream of
 // tokens for each series in the order of writing; readers sort what came late.
 // Heads follow one another as logs are sealed, and share a catalog until too many
-// of its series have stopped. Both live in flat arrays that hold no pointers.
+// of its series have stopped; then the rest move to a new one. Both live in flat arrays
+// that hold no pointers.
 //
 // A token is a uvarint. An even one is a sample, one interval after the last, whose
 // decimal digits differ from the last by the zigzag number above that bit. An odd one

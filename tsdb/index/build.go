@@ -108,6 +108,24 @@ func (v *View) Sort(ids []uint32) {
 	}
 }
 
+// Compare orders label sets as Sort does.
+func Compare(a, b []byte) int {
+	for _, name := range leadingLabels {
+		if order := cmp.Compare(Value(a, name), Value(b, name)); order != 0 {
+			return order
+		}
+	}
+	for len(a) > 0 && len(b) > 0 {
+		nameA, valueA, restA := CutPair(a)
+		nameB, valueB, restB := CutPair(b)
+		if order := cmp.Or(cmp.Compare(nameA, nameB), cmp.Compare(valueA, valueB)); order != 0 {
+			return order
+		}
+		a, b = restA, restB
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
 var leadingLabels = [...]string{model.MetricNameLabel, "job", "instance"}
 
 // Build appends to dst an index of the given series, numbered in that order.

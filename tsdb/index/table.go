@@ -66,21 +66,35 @@ type interner struct {
 // The seed keeps senders from choosing labels that share a slot.
 var seed = randomSeed()
 
+// slot returns where a key is, or belongs, and the part of its hash that is kept there.
+func (in *interner) slot(key []byte) (slot *uint64, hash uint64) {
+	hash, mask := xxh3.HashSeed(key, seed)>>32, uint64(len(in.slots)-1)
+	for at := hash & mask; ; at = (at + 1) & mask {
+		if slot = &in.slots[at]; *slot == 0 || *slot>>32 == hash && string(in.at(uint32(*slot)-1)) == string(key) {
+			return slot, hash
+		}
+	}
+}
+
+func (in *interner) find(key []byte) (id uint32, ok bool) {
+	if len(in.slots) == 0 {
+		return 0, false
+	}
+	slot, _ := in.slot(key)
+	return uint32(*slot) - 1, *slot != 0
+}
+
 func (in *interner) intern(key []byte) uint32 {
 	if len(in.ends) >= len(in.slots)*3/4 {
 		in.grow()
 	}
-	hash, mask := xxh3.HashSeed(key, seed)>>32, uint64(len(in.slots)-1)
-	at := hash & mask
-	for ; in.slots[at] != 0; at = (at + 1) & mask {
-		if id := uint32(in.slots[at]) - 1; in.slots[at]>>32 == hash && string(in.at(id)) == string(key) {
-			return id
-		}
+	slot, hash := in.slot(key)
+	if *slot == 0 {
+		in.text = append(in.text, key...)
+		in.ends = append(in.ends, len(in.text))
+		*slot = hash<<32 | uint64(len(in.ends))
 	}
-	in.text = append(in.text, key...)
-	in.ends = append(in.ends, len(in.text))
-	in.slots[at] = hash<<32 | uint64(len(in.ends))
-	return uint32(len(in.ends) - 1)
+	return uint32(*slot) - 1
 }
 
 func (in *interner) grow() {
@@ -103,18 +117,24 @@ func (in *interner) grow() {
 type Table struct {
 	pairs  interner
 	series interner // the IDs of each series' pairs, as uvarints
+	labels int      // of all series together
 	key    []byte
 }
 
 // Add returns the ID of a label set, which is Len if it is new.
 func (t *Table) Add(set []byte) uint32 {
 	t.key = t.key[:0]
-	for len(set) > 0 {
+	before, labels := t.Len(), 0
+	for ; len(set) > 0; labels++ {
 		_, _, rest := CutPair(set)
 		t.key = binary.AppendUvarint(t.key, uint64(t.pairs.intern(set[:len(set)-len(rest)])))
 		set = rest
 	}
-	return t.series.intern(t.key)
+	id := t.series.intern(t.key)
+	if t.Len() > before {
+		t.labels += labels
+	}
+	return id
 }
 
 // Len returns the number of series.
@@ -137,12 +157,12 @@ func (v *View) AppendSet(dst []byte, id uint32) []byte {
 	return dst
 }
 
-// Kind returns the value of a label set's KindLabel, which aliases the set.
-func Kind(set []byte) string {
+// Value returns a label set's value of one label, or "". It aliases the set.
+func Value(set []byte, label string) string {
 	for len(set) > 0 {
 		name, value, rest := CutPair(set)
-		if name >= KindLabel {
-			if name == KindLabel {
+		if name >= label {
+			if name == label {
 				return value
 			}
 			break
@@ -151,6 +171,9 @@ func Kind(set []byte) string {
 	}
 	return ""
 }
+
+// Kind returns the value of a label set's KindLabel, which aliases the set.
+func Kind(set []byte) string { return Value(set, KindLabel) }
 
 // WithKind appends to dst a label set that has no kind, with the given one.
 func WithKind(dst, set []byte, kind string) []byte {

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/prompb"
+)
+
+// startTight starts a server with room for about a thousand series.
+func startTight(t *testing.T, configuration string, log *bytes.Buffer) *instance {
+	s := &instance{t: t, client: &http.Client{Transport: &http.Transport{}}}
+	opts := options(t, configuration)
+	if opts.Memory = 2 << 20; log != nil {
+		opts.Logger = slog.New(slog.NewTextHandler(log, nil))
+	}
+	s.launch(opts)
+	return s
+}
+
+// many returns a range of series that differ in one label, with one sample each.
+func many(from, to int, t time.Time, v float64, name, label string, more ...string) (entries []prompb.TimeSeries) {
+	for i := from; i < to; i++ {
+		entries = append(entries, series(samples(t, v), append([]string{"__name__", name, label, "secret" + strconv.Itoa(i)}, more...)...))
+	}
+	return entries
+}
+
+func TestNewSeriesPastTheBudgetAreRefusedAlone(t *testing.T) {
+	var log bytes.Buffer
+	s, now := startTight(t, "", &log), time.Now().Truncate(time.Second)
+	s.write(many(0, 400, now, 1, "up", "instance")...)
+	for i := range 3 {
+		s.tryWrite(many(500*i, 500*i+500, now, 1, "requests", "user_id")...)
+	}
+	round := 0
+	s.inEveryState(func() {
+		round++
+		then := now.Add(time.Duration(round) * time.Second)
+		s.tryWrite(many(1000*round+1000, 1000*round+2000, then, 1, "requests", "user_id")...).expect(http.StatusBadRequest, "refused 1000 ")
+		r := s.tryWrite(append(many(9000, 9100, then, 1, "requests", "user_id"), many(0, 400, then, float64(round), "up", "instance")...)...)
+		r.expect(http.StatusBadRequest, "refused 100 and stored 400", `metric "requests"`, `label "user_id"`, "rule")
+		if strings.Contains(r.body, "secret") {
+			t.Errorf("the refusal quotes a value: %s", r.body)
+		}
+		s.expectTable("sum(up)", at(then), table{"{}": strconv.Itoa(400 * round)})
+	})
+	s.send(http.MethodGet, "/metrics", nil).expect(http.StatusOK, `rollcall_ingest_over_budget_total{protocol="remote_write"} 1100`)
+	if reply := s.converse(fmt.Sprintf("put requests %d 1 user_id=new\n", now.Unix())); !strings.Contains(reply, `label "user_id"`) {
+		t.Errorf("a put line got the reply %q", reply)
+	}
+	s.shutDown()
+	// It is once for each of three starts, and once for put lines.
+	if n := strings.Count(log.String(), "no room for new series"); n != 4 || strings.Contains(log.String(), "secret") {
+		t.Errorf("the log tells of it %d times:\n%s", n, log.String())
+	}
+}
+
+func TestRefusedEventsCountWhenTheyAreSentAgain(t *testing.T) {
+	s := startTight(t, "rollups: [{match: views, kind: event, id: id, unique: [user]}]", nil)
+	now := time.Now().Truncate(time.Minute)
+	var events []prompb.TimeSeries
+	for i := range 1500 {
+		events = append(events, many(i, i+1, now, 1, "views", "url", "id", strconv.Itoa(i), "user", "ann")...)
+	}
+	s.tryWrite(events...).expect(http.StatusBadRequest, `metric "views"`, `label "url"`)
+	s.opts.Memory = 0
+	s.restart()
+	// In another order it is another request.
+	s.write(append(events[1:], events[0])...)
+	s.expectTable("sum(count_over_time(views[5m]))", at(now.Add(time.Minute)), table{"{}": "1500"})
+}
+
+func TestAFoldedCounterThatWasIdleMayRiseDuringAFlood(t *testing.T) {
+	s := startTight(t, "rollups: [{match: logins, kind: counter, unique: [user]}]", nil)
+	now := time.Now().Truncate(time.Minute)
+	s.write(series(samples(now, 5, 5), "__name__", "logins", "user", "ann"))
+	for i := range 40 {
+		s.tryWrite(many(100*i, 100*i+100, now, 1, "flood"+strconv.Itoa(i%10), "id")...)
+	}
+	s.write(series(samples(now.Add(10*time.Second), 8), "__name__", "logins", "user", "ann"))
+	s.tryWrite(series(samples(now, 1, 1, 2), "__name__", "logins", "site", strings.Repeat("new", 300), "user", "bob")).expect(http.StatusBadRequest, "refused 3 ")
+	s.expectTable("sum(increase(logins[5m]))", at(now.Add(time.Minute)), table{"{}": "3"})
+}
