@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/pprof"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/dryrun"
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
@@ -18,7 +16,7 @@ func (a *API) serveAdmin(s surfaces) {
 	rollcallv1.RegisterAdminServiceServer(s.grpc(access.Maintain, scopes{rollcallv1.AdminService_Delete_FullMethodName: access.Admin}), adminService{API: a})
 	connect(s, rollcallv1.RegisterAdminServiceHandlerClient, rollcallv1.NewAdminServiceClient)
 	s.rest(access.Maintain, onlyPost, "/v1/admin/compact")
-	s.route(access.Maintain, onlyPost, "/v1/admin/dry-run", http.HandlerFunc(a.dryRun))
+	s.rest(access.Maintain, onlyPost, "/v1/admin/dry-run")
 }
 
 type adminService struct {
@@ -42,35 +40,19 @@ func (s adminService) Compact(ctx context.Context, r *rollcallv1.CompactRequest)
 	return &rollcallv1.CompactResponse{}, nil
 }
 
-func (a *API) dryRun(w http.ResponseWriter, r *http.Request) {
-	report, err := a.tryRequest(w, r)
-	if err != nil {
-		a.fail(w, r, err)
-		return
-	}
-	writeJSON(w, report)
-}
-
-func (a *API) tryRequest(w http.ResponseWriter, r *http.Request) (*dryrun.Report, error) {
-	var request dryrun.Request
-	err := pbjson.Decode(http.MaxBytesReader(w, r.Body, maxFormBytes), &request)
+func (s adminService) DryRun(ctx context.Context, r *rollcallv1.DryRunRequest) (*rollcallv1.DryRunResponse, error) {
+	trial, err := dryrun.New(r, time.Now())
 	if err != nil {
 		return nil, fmt.Errorf("%w request: %w", errInvalid, err)
 	}
 	// Each run holds a list of all series.
 	select {
-	case a.dryRuns <- struct{}{}:
-		defer func() { <-a.dryRuns }()
-	case <-r.Context().Done():
-		return nil, r.Context().Err()
+	case s.dryRuns <- struct{}{}:
+		defer func() { <-s.dryRuns }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	return dryrun.Run(r.Context(), a.opts.DB, request, time.Now())
-}
-
-// writeJSON sends the short answer of a route under /v1.
-func writeJSON(w http.ResponseWriter, answer any) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer) // fails only if the client has left
+	return trial.Run(ctx, s.opts.DB)
 }
 
 // profiles serves Go's profiles.

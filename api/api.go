@@ -119,6 +119,8 @@ func (a *API) mainSurfaces() surfaces {
 	s.route(access.Read, onlyPost, "/api/v1/read", http.HandlerFunc(a.remoteRead))
 	s.route(access.Read, onlyGet, "/metrics", promhttp.HandlerFor(a.opts.Registry, promhttp.HandlerOpts{}))
 	s.route(access.Admin, getOrPost, "/debug/pprof/", profiles())
+	a.serveWrite(s)
+	a.serveQuery(s)
 	a.serveRollups(s)
 	a.serveAdmin(s)
 	a.serveImports(s)

@@ -94,10 +94,10 @@ func constant(data string) endpoint {
 }
 
 // truncate cuts items to a limit, where 0 is none, with a warning if some are lost.
-func truncate[S ~[]E, E any](c *call, items S, limit int) S {
+func truncate[S ~[]E, E any](notes *annotations.Annotations, items S, limit int) S {
 	if limit == 0 || len(items) <= limit {
 		return items
 	}
-	c.notes.Add(errTruncated)
+	notes.Add(errTruncated)
 	return items[:limit]
 }

@@ -112,18 +112,6 @@ func (a *API) explain(path string, err error) classified {
 	return c
 }
 
-// failureOfStatus is the kind of a failed write, whose status is given.
-func failureOfStatus(status int) failure {
-	switch status {
-	case unavailable.status:
-		return unavailable
-	case internal.status:
-		return internal
-	default:
-		return failure{badData.errorType, status, badData.code}
-	}
-}
-
 // fail answers with err.
 func (a *API) fail(w http.ResponseWriter, r *http.Request, err error) {
 	c := a.explain(r.URL.Path, err)

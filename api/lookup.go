@@ -53,17 +53,20 @@ func (a *API) openLookup(c *call) (*lookup, error) {
 
 // selectors parses match[]. Without it there is one selector, with no matchers.
 func (a *API) selectors(c *call) [][]*labels.Matcher {
-	texts := c.form["match[]"]
+	return a.parseSelectors(&c.params, c.form["match[]"])
+}
+
+func (a *API) parseSelectors(p *params, texts []string) [][]*labels.Matcher {
 	if len(texts) == 0 {
 		return [][]*labels.Matcher{nil}
 	}
 	selectors, err := a.engine().ParseSelectors(texts)
 	if err != nil {
-		c.reject("match[]", err)
+		p.reject("match[]", err)
 	}
 	for _, matchers := range selectors {
 		if !slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return !m.Matches("") }) {
-			c.reject("match[]", errors.New("match[] must contain at least one non-empty matcher"))
+			p.reject("match[]", errors.New("match[] must contain at least one non-empty matcher"))
 		}
 	}
 	return selectors
@@ -106,7 +109,7 @@ func (a *API) series(c *call) error {
 		return err
 	}
 	c.notes.Merge(set.Warnings())
-	found = truncate(c, found, l.limit)
+	found = truncate(&c.notes, found, l.limit)
 	c.respond(func(out *promjson.Writer) { promjson.Array(out, found, out.Labels) })
 	return nil
 }
@@ -156,7 +159,7 @@ func (a *API) listStrings(c *call, list lister) error {
 		}
 		union = found
 	}
-	union = truncate(c, union, l.limit)
+	union = truncate(&c.notes, union, l.limit)
 	c.respond(func(out *promjson.Writer) { out.Strings(union) })
 	return nil
 }

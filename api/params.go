@@ -8,7 +8,10 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/rollcall-tsdb/rollcall/api/internal/promtime"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
 const minTime, maxTime = promtime.Min, promtime.Max
@@ -55,11 +58,27 @@ func (p *params) bounds() (start, end int64) {
 }
 
 // orderedBounds is bounds for the endpoints that refuse an end before the start.
-func (p *params) orderedBounds() (start, end int64) {
-	if start, end = p.bounds(); end < start {
+func (p *params) orderedBounds() (start, end int64) { return p.ordered(p.bounds()) }
+
+func (p *params) ordered(start, end int64) (int64, int64) {
+	if end < start {
 		p.reject("end", errors.New("end timestamp must not be before start time"))
 	}
 	return start, end
+}
+
+// timestamp returns a field of a message in milliseconds, or the fallback if it is absent.
+func (p *params) timestamp(name string, t *timestamppb.Timestamp, fallback int64) int64 {
+	ms, err := rollcallv1.Millis(t, fallback)
+	if err != nil {
+		p.reject(name, err)
+	}
+	return ms
+}
+
+// period is orderedBounds for the fields of a message.
+func (p *params) period(start, end *timestamppb.Timestamp) (int64, int64) {
+	return p.ordered(p.timestamp("start", start, minTime), p.timestamp("end", end, maxTime))
 }
 
 // limit returns the most results wanted, or 0 for all.

@@ -20,20 +20,43 @@ func (a *API) query(c *call) error {
 
 func (a *API) queryRange(c *call) error {
 	c.require("start", "end", "step")
-	start, end := c.orderedBounds()
-	step := param(&c.params, "step", 0, parseDuration).Milliseconds()
-	if step <= 0 {
-		c.reject("step", errors.New("zero or negative query resolution step widths are not accepted. The least is 1ms"))
-	} else if (end-start)/step > maxSteps {
-		c.reject("step", errors.New("exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution (?step=XX)"))
+	var request promql.Request
+	request.Start, request.End = c.orderedBounds()
+	request.Step = param(&c.params, "step", 0, parseDuration).Milliseconds()
+	c.checkSteps(request)
+	return a.evaluate(c, request)
+}
+
+func (p *params) checkSteps(r promql.Request) {
+	if r.Step <= 0 {
+		p.reject("step", errors.New("zero or negative query resolution step widths are not accepted. The least is 1ms"))
+	} else if (r.End-r.Start)/r.Step > maxSteps {
+		p.reject("step", errors.New("exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution (?step=XX)"))
 	}
-	return a.evaluate(c, promql.Request{Start: start, End: end, Step: step})
+}
+
+// run evaluates a request, and cuts its value to a limit on series.
+func (a *API) run(ctx context.Context, request promql.Request, limit int) (*promql.Result, error) {
+	request.Lookback = max(0, request.Lookback)
+	result, err := a.engine().Query(ctx, request)
+	if errors.Is(err, promql.ErrBadQuery) {
+		return nil, invalidParameter("query", err)
+	} else if err != nil {
+		return nil, err
+	}
+	switch v := result.Value.(type) {
+	case upstream.Matrix:
+		result.Value = truncate(&result.Annotations, v, limit)
+	case upstream.Vector:
+		result.Value = truncate(&result.Annotations, v, limit)
+	}
+	return result, nil
 }
 
 // evaluate completes a request that has its times, runs it and responds.
 func (a *API) evaluate(c *call, request promql.Request) error {
 	request.Query = c.form.Get("query")
-	request.Lookback = max(0, param(&c.params, "lookback_delta", 0, parseDuration))
+	request.Lookback = param(&c.params, "lookback_delta", 0, parseDuration)
 	limit, patience := c.limit(), param(&c.params, "timeout", 0, parsePositiveDuration)
 	if c.err != nil {
 		return c.err
@@ -44,26 +67,16 @@ func (a *API) evaluate(c *call, request promql.Request) error {
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 	}
-	result, err := a.engine().Query(ctx, request)
-	if errors.Is(err, promql.ErrBadQuery) {
-		return invalidParameter("query", err)
-	} else if err != nil {
+	result, err := a.run(ctx, request, limit)
+	if err != nil {
 		return err
 	}
-
 	c.notes = result.Annotations
-	value := result.Value
-	switch v := value.(type) {
-	case upstream.Matrix:
-		value = truncate(c, v, limit)
-	case upstream.Vector:
-		value = truncate(c, v, limit)
-	}
 	c.respond(func(out *promjson.Writer) {
 		out.Raw(`{"resultType":`)
-		out.String(string(value.Type()))
+		out.String(string(result.Value.Type()))
 		out.Raw(`,"result":`)
-		out.Value(value)
+		out.Value(result.Value)
 		if c.form.Get("stats") != "" {
 			out.Raw(`,"stats":`)
 			writeStats(out, result.Stats)

@@ -2,77 +2,118 @@ package api
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 
+	"google.golang.org/grpc"
+
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/promjson"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/api/rollups"
+	"github.com/rollcall-tsdb/rollcall/api/rpc"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 )
 
-func (a *API) serveRollups(s surfaces) {
-	s.route(access.Read, onlyGet, "/v1/rollups", a.enveloped(a.exportRollups))
-	s.route(access.Write, onlyPost, "/v1/rollups", http.HandlerFunc(a.mergeRollups))
+// streamedRollupBytes is well within the 4 MiB that gRPC clients take by default.
+const streamedRollupBytes = 1 << 20
+
+type rollupService struct {
+	rollcallv1.UnimplementedRollupServiceServer
+	*API
 }
 
-func (a *API) exportRollups(c *call) error {
-	q := rollups.Query{
-		Selectors:  a.selectors(c),
-		Resolution: param(&c.params, "resolution", rollups.Hour, rollups.ParseResolution),
-		Limit:      c.limit(),
+func (a *API) serveRollups(s surfaces) {
+	service := rollupService{API: a}
+	rollcallv1.RegisterRollupServiceServer(s.grpc(access.Read, scopes{rollcallv1.RollupService_MergeRollups_FullMethodName: access.Write}), service)
+	connect(s, rollcallv1.RegisterRollupServiceHandlerClient, rollcallv1.NewRollupServiceClient)
+	s.route(access.Read, onlyGet, "/v1/rollups", a.enveloped(service.getAsJSON))
+	s.rest(access.Read, onlyGet, "/v1/rollups/stream")
+	s.rest(access.Write, onlyPost, "/v1/rollups")
+}
+
+func (s rollupService) parse(r *rollcallv1.GetRollupsRequest) (rollups.Query, error) {
+	var p params
+	q := rollups.Query{Selectors: s.parseSelectors(&p, r.GetMatch()), Limit: int(r.GetLimit())}
+	q.Start, q.End = p.period(r.GetStart(), r.GetEnd())
+	var err error
+	if q.Resolution, err = rollups.ParseResolution(cmp.Or(r.GetResolution(), "hour")); err != nil {
+		p.reject("resolution", err)
 	}
-	if q.Start, q.End = c.orderedBounds(); c.err != nil {
-		return c.err
+	return q, p.err
+}
+
+func (s rollupService) GetRollups(ctx context.Context, r *rollcallv1.GetRollupsRequest) (*rollcallv1.Rollups, error) {
+	q, err := s.parse(r)
+	if err != nil {
+		return nil, err
+	}
+	return rollups.Gather(ctx, s.opts.DB, q, rpc.MaxMessageBytes, func(*rollcallv1.Rollups) error {
+		return fmt.Errorf("%w, or call StreamRollups", rpc.ErrAnswerTooLarge)
+	})
+}
+
+func (s rollupService) StreamRollups(r *rollcallv1.GetRollupsRequest, stream grpc.ServerStreamingServer[rollcallv1.Rollups]) error {
+	q, err := s.parse(r)
+	if err != nil {
+		return err
+	}
+	last, err := rollups.Gather(stream.Context(), s.opts.DB, q, streamedRollupBytes, stream.Send)
+	if err != nil {
+		return err
+	}
+	return stream.Send(last)
+}
+
+// getAsJSON is GetRollups over REST, where the gateway would hold the whole answer in memory.
+func (s rollupService) getAsJSON(c *call) error {
+	var r rollcallv1.GetRollupsRequest
+	if err := rpc.ParseQuery(&r, c.form); err != nil {
+		return classified{badData, err.Error()}
+	}
+	q, err := s.parse(&r)
+	if err != nil {
+		return err
 	}
 	body := newBody(c.w, c.r)
 	defer body.close()
 	out := bufio.NewWriterSize(body, promjson.BufferSize)
-	err := rollups.Export(c.r.Context(), out, a.opts.DB, q)
+	err = rollups.WriteJSON(c.r.Context(), out, s.opts.DB, q)
 	switch {
 	case err == nil:
 		_ = out.Flush() // fails only if the client has left
 	case body.stream != nil:
 		// It is too late for a status. A broken connection tells that the answer is incomplete.
-		a.logInternal(c.r, err)
+		s.logInternal(c.r, err)
 		panic(http.ErrAbortHandler)
 	}
 	return err
 }
 
-func (a *API) mergeRollups(w http.ResponseWriter, r *http.Request) {
-	writer := a.opts.Ingester.NewWriter(ingest.Events)
-	result, err := a.mergeDocument(writer, r)
-	switch {
-	case err != nil:
-		writeFailure(w, failureOfStatus(writer.Fail(w.Header(), err)), err.Error())
-	case result.Refused > 0 && !ingest.AllowsPartial(r):
-		writeFailure(w, badData, result.Refusals())
-	default:
-		writeJSON(w, struct {
-			Merged     int `json:"merged"`
-			Duplicates int `json:"duplicates"`
-			Refused    int `json:"refused"`
-		}{result.Samples - result.Duplicates, result.Duplicates, result.Refused})
-	}
-}
-
-// mergeDocument stores nothing of a document with a mistake, so that it can be
+// MergeRollups stores nothing of a document with a mistake, so that it can be
 // mended and sent again without counting a part twice.
-func (a *API) mergeDocument(writer *ingest.Writer, r *http.Request) (ingest.Result, error) {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return ingest.Result{}, fmt.Errorf("%w: send the document without a Content-Encoding", ingest.ErrUnsupported)
+func (s rollupService) MergeRollups(ctx context.Context, r *rollcallv1.MergeRollupsRequest) (*rollcallv1.MergeRollupsResponse, error) {
+	writer := s.opts.Ingester.NewWriter(ingest.Events)
+	if key := cmp.Or(r.GetIdempotencyKey(), rpc.IdempotencyKey(ctx)); key != "" {
+		writer.Once([]byte(rollcallv1.RollupService_MergeRollups_FullMethodName), []byte(key))
 	}
-	var text bytes.Buffer
-	if err := ingest.ReadBody(&text, r); err != nil {
-		return ingest.Result{}, err
+	var result ingest.Result
+	err := rollups.Read(r.GetRollups(), s.opts.DB.SketchKey(), writer.AddRow)
+	if err != nil {
+		err = fmt.Errorf("%w: %w; nothing was merged", ingest.ErrMalformed, err)
+	} else {
+		result, err = writer.Commit()
 	}
-	if key := r.Header.Get("Idempotency-Key"); key != "" {
-		writer.Once([]byte(r.URL.Path), []byte(key))
+	if err != nil {
+		writer.Fail(http.Header{}, err)
+		return nil, err
 	}
-	if err := rollups.Read(text.Bytes(), a.opts.DB.SketchKey(), writer.AddRow); err != nil {
-		return ingest.Result{}, fmt.Errorf("%w: %w; nothing was merged", ingest.ErrMalformed, err)
+	if result.Refused > 0 && !r.GetPartial() {
+		return nil, classified{badData, result.Refusals()}
 	}
-	return writer.Commit()
+	return &rollcallv1.MergeRollupsResponse{
+		Merged: uint32(result.Samples - result.Duplicates), Duplicates: uint32(result.Duplicates), Refused: uint32(result.Refused),
+	}, nil
 }

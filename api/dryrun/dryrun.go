@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,15 +17,24 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/zeebo/xxh3"
 
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
-// Run tries a request on all that db holds.
-func Run(ctx context.Context, db *tsdb.DB, request Request, now time.Time) (_ *Report, err error) {
+// What a rule does with a label.
+const (
+	sketched = "sketched"
+	dropped  = "dropped"
+	kept     = "kept"
+)
+
+// Run tries the request on all that db holds. It is called once.
+func (t *Trial) Run(ctx context.Context, db *tsdb.DB) (_ *rollcallv1.DryRunResponse, err error) {
 	snapshot, err := db.Snapshot()
 	if err != nil {
 		return nil, err
@@ -35,7 +45,6 @@ func Run(ctx context.Context, db *tsdb.DB, request Request, now time.Time) (_ *R
 		return nil, err
 	}
 
-	t := newTrial(request, now)
 	var set []byte
 	for i := range all.Series {
 		if err := ctx.Err(); err != nil {
@@ -50,25 +59,37 @@ func Run(ctx context.Context, db *tsdb.DB, request Request, now time.Time) (_ *R
 	return t.report(db.SketchKey()), nil
 }
 
-// A trial is a report in the making.
-type trial struct {
-	series     int
+// A Trial is a report in the making.
+type Trial struct {
+	series     uint32
 	rules      []*ruleTrial
 	retentions []*retentionTrial
 }
 
-func newTrial(request Request, now time.Time) *trial {
-	var t trial
-	for _, r := range request.Rules {
-		t.rules = append(t.rules, newRuleTrial(r))
+// New returns the trial of a request, or what is wrong with the request.
+func New(request *rollcallv1.DryRunRequest, now time.Time) (*Trial, error) {
+	var t Trial
+	for i, r := range request.GetRules() {
+		rule, err := newRuleTrial(r)
+		if err != nil {
+			return nil, fmt.Errorf("rules[%d]: %w", i, err)
+		}
+		t.rules = append(t.rules, rule)
 	}
-	for _, r := range request.Retentions {
-		t.retentions = append(t.retentions, &retentionTrial{match: r.Match, rawAfter: cutoff(now, r.Raw), rollupsAfter: cutoff(now, r.Rollups)})
+	for i, r := range request.GetRetentions() {
+		match, err := parseSelector(r.GetMatch())
+		if min(r.GetRaw().AsDuration(), r.GetRollups().AsDuration()) < 0 {
+			err = errors.New("a duration is negative")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("retentions[%d]: %w", i, err)
+		}
+		t.retentions = append(t.retentions, &retentionTrial{match: match, rawAfter: cutoff(now, r.GetRaw()), rollupsAfter: cutoff(now, r.GetRollups())})
 	}
-	return &t
+	return &t, nil
 }
 
-func (t *trial) add(set []byte, series *view.Series, life downsample.Span) {
+func (t *Trial) add(set []byte, series *view.Series, life downsample.Span) {
 	t.series++
 	taken := false
 	for _, r := range t.rules {
@@ -93,19 +114,19 @@ func (t *trial) add(set []byte, series *view.Series, life downsample.Span) {
 	}
 }
 
-func (t *trial) report(key *downsample.Key) *Report {
-	report := &Report{KeyID: key.ID(), Series: t.series, Rules: []RuleReport{}, Retentions: []RetentionReport{}}
+func (t *Trial) report(key *downsample.Key) *rollcallv1.DryRunResponse {
+	report := &rollcallv1.DryRunResponse{KeyId: key.ID(), Series: t.series}
 	for _, r := range t.rules {
 		report.Rules = append(report.Rules, r.report())
 	}
 	for _, r := range t.retentions {
-		report.Retentions = append(report.Retentions, RetentionReport{r.series, r.raw.report(), r.rollups.report(), r.vanishing})
+		report.Retentions = append(report.Retentions, &rollcallv1.RetentionReport{Series: r.series, Raw: r.raw.report(), Rollups: r.rollups.report(), Vanishing: r.vanishing})
 	}
 	return report
 }
 
 type ruleTrial struct {
-	RuleReport
+	rollcallv1.RuleReport
 	match  Selector
 	fold   downsample.Fold
 	after  index.Numbering
@@ -114,29 +135,34 @@ type ruleTrial struct {
 }
 
 type labelTrial struct {
-	fate   Fate
+	fate   string
 	values index.Numbering
 }
 
-func newRuleTrial(rule Rule) *ruleTrial {
-	r := &ruleTrial{match: rule.Match, fold: downsample.Fold{Unique: rule.Unique, Drop: rule.Drop, Keep: rule.Keep}, labels: map[string]*labelTrial{}}
+func newRuleTrial(rule *rollcallv1.Rule) (*ruleTrial, error) {
+	match, matchErr := parseSelector(rule.GetMatch())
+	keep, keepErr := rollcallv1.Names(rule.GetKeep())
+	if err := cmp.Or(matchErr, keepErr); err != nil {
+		return nil, err
+	}
+	r := &ruleTrial{match: match, fold: downsample.Fold{Unique: rule.GetUnique(), Drop: rule.GetDrop(), Keep: keep}, labels: map[string]*labelTrial{}}
 	// A listed label that no series has is reported too, since it may be misspelled.
-	for _, name := range slices.Concat(rule.Unique, rule.Drop, rule.Keep) {
+	for _, name := range slices.Concat(r.fold.Unique, r.fold.Drop, keep) {
 		if name != downsample.ValueLabel {
 			r.label(name)
 		}
 	}
-	return r
+	return r, nil
 }
 
 func (r *ruleTrial) label(name string) *labelTrial {
 	l := r.labels[name]
 	if l == nil {
-		l = &labelTrial{fate: Kept}
+		l = &labelTrial{fate: kept}
 		if slices.Contains(r.fold.Unique, name) {
-			l.fate = Sketched
+			l.fate = sketched
 		} else if r.fold.Folds(name) {
-			l.fate = Dropped
+			l.fate = dropped
 		}
 		r.labels[strings.Clone(name)] = l
 	}
@@ -151,39 +177,39 @@ func (r *ruleTrial) add(set []byte) {
 		name, value, set = index.CutPair(set)
 		l := r.label(name)
 		l.values.Number(xxh3.HashString128(value))
-		if l.fate == Kept {
+		if l.fate == kept {
 			r.kept = index.AppendPair(r.kept, name, value)
 		}
 	}
 	r.after.Number(xxh3.Hash128(r.kept))
 }
 
-func (r *ruleTrial) report() RuleReport {
-	r.SeriesAfter, r.Labels = r.after.Len(), []LabelReport{}
+func (r *ruleTrial) report() *rollcallv1.RuleReport {
+	r.SeriesAfter = uint32(r.after.Len())
 	for name, l := range r.labels {
 		if name != model.MetricNameLabel {
-			r.Labels = append(r.Labels, LabelReport{name, l.fate, l.values.Len()})
+			r.Labels = append(r.Labels, &rollcallv1.LabelReport{Name: name, Fate: l.fate, Values: uint32(l.values.Len())})
 		}
 	}
-	slices.SortFunc(r.Labels, func(a, b LabelReport) int {
+	slices.SortFunc(r.Labels, func(a, b *rollcallv1.LabelReport) int {
 		return cmp.Or(cmp.Compare(b.Values, a.Values), cmp.Compare(a.Name, b.Name))
 	})
-	return r.RuleReport
+	return &r.RuleReport
 }
 
 type retentionTrial struct {
 	match                  Selector
 	rawAfter, rollupsAfter int64
-	series, vanishing      int
+	series, vanishing      uint32
 	raw, rollups           loss
 }
 
 // cutoff returns the time through which a lifetime has run out. Whole hours expire.
-func cutoff(now time.Time, lifetime pbjson.Duration) int64 {
-	if lifetime == 0 {
+func cutoff(now time.Time, lifetime *durationpb.Duration) int64 {
+	if lifetime.AsDuration() == 0 {
 		return downsample.Never
 	}
-	return downsample.Floor(now.Add(-time.Duration(lifetime)).UnixMilli(), downsample.Hour)
+	return downsample.Floor(now.Add(-lifetime.AsDuration()).UnixMilli(), downsample.Hour)
 }
 
 func (r *retentionTrial) add(life downsample.Span, rolledThrough int64) {
@@ -196,7 +222,7 @@ func (r *retentionTrial) add(life downsample.Span, rolledThrough int64) {
 }
 
 type loss struct {
-	series int
+	series uint32
 	span   downsample.Span
 }
 
@@ -207,10 +233,10 @@ func (l *loss) add(lost downsample.Span) {
 	}
 }
 
-func (l *loss) report() Loss {
+func (l *loss) report() *rollcallv1.Loss {
 	if l.series == 0 {
-		return Loss{}
+		return &rollcallv1.Loss{}
 	}
 	hours := l.span.Widen(downsample.Hour)
-	return Loss{l.series, pbjson.Time(hours.Lo), pbjson.Time(hours.Hi)}
+	return &rollcallv1.Loss{Series: l.series, From: rollcallv1.Timestamp(hours.Lo), Through: rollcallv1.Timestamp(hours.Hi)}
 }

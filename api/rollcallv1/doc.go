@@ -1,5 +1,5 @@
 // Package rollcallv1 is the messages, gRPC stubs and REST gateway of Rollcall's own
-// API. All but this file is generated from the proto folder, by go generate.
+// API. go generate makes them from the proto folder; convert.go adds a few conversions.
 package rollcallv1
 
 import _ "embed" // for OpenAPI

@@ -1,16 +1,15 @@
 package rollups
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/prometheus/prometheus/model/labels"
 
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
@@ -45,104 +44,77 @@ type Query struct {
 
 var errLimit = errors.New("there are more rows than the limit")
 
-// Export writes the document of the rows that q chooses, in many small writes.
-// After an error the document is incomplete.
-func Export(ctx context.Context, out io.Writer, db *tsdb.DB, q Query) error {
-	e := exporter{out: out, limit: q.Limit}
-	if len(q.Selectors) > 1 {
-		e.seen = map[string]bool{}
-	}
-	e.write(`{"keyId":`, db.SketchKey().ID())
-	e.raw(`,"series":[`)
-	var err error
-	for i := 0; i < len(q.Selectors) && err == nil; i++ {
-		err = db.Rollups(ctx, q.Start+1, q.End, int64(q.Resolution), q.Selectors[i], e.series)
-	}
-	truncated := errors.Is(err, errLimit)
-	if err != nil && !truncated {
-		return err
-	}
-	e.write(`],"truncated":`, truncated)
-	e.raw("}\n")
-	return e.err
+// Gather returns the document of the rows that q chooses. Whenever it has maxBytes
+// of rows and more are to come, it passes them to full and begins another document.
+func Gather(ctx context.Context, db *tsdb.DB, q Query, maxBytes int, full func(*rollcallv1.Rollups) error) (*rollcallv1.Rollups, error) {
+	document, size := &rollcallv1.Rollups{KeyId: db.SketchKey().ID()}, 0
+	truncated, err := each(ctx, db, q, func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error {
+		if size >= maxBytes {
+			if err := full(document); err != nil {
+				return err
+			}
+			document, size = &rollcallv1.Rollups{KeyId: document.GetKeyId()}, 0
+		}
+		if isFirst || size == 0 {
+			document.Series = append(document.Series, &rollcallv1.RollupSeries{Labels: series.GetLabels(), Fold: series.GetFold()})
+			size += proto.Size(series)
+		}
+		last := document.Series[len(document.Series)-1]
+		last.Rows, size = append(last.Rows, row), size+proto.Size(row)
+		return nil
+	})
+	document.Truncated = truncated
+	return document, err
 }
 
-// An exporter keeps its first error, and writes nothing after it.
-type exporter struct {
-	out         io.Writer
-	err         error
-	rows, limit int
-	seen        map[string]bool // nil if no series can come twice
-}
-
-func (e *exporter) raw(text string) {
-	if e.err == nil {
-		_, e.err = io.WriteString(e.out, text)
-	}
-}
-
-func (e *exporter) write(before string, value any) {
-	text, err := json.Marshal(value)
-	e.err = cmp.Or(e.err, err)
-	e.raw(before + string(text))
-}
-
-func (e *exporter) series(ls labels.Labels, f *downsample.Fold, rows []tsdb.Row) error {
-	if len(rows) == 0 || e.repeats(ls, f) {
+// each passes the rows that q chooses, each with its series, which lists no rows.
+func each(ctx context.Context, db *tsdb.DB, q Query, do func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error) (truncated bool, err error) {
+	passed, seen := 0, map[string]bool{}
+	visit := func(ls labels.Labels, f *downsample.Fold, rows []tsdb.Row) error {
+		if len(q.Selectors) > 1 {
+			name := fmt.Sprint(ls, f)
+			if seen[name] {
+				return nil
+			}
+			seen[name] = true
+		}
+		series := &rollcallv1.RollupSeries{Labels: ls.Map(), Fold: describeFold(f)}
+		for i := range rows {
+			if passed++; q.Limit > 0 && passed > q.Limit {
+				return errLimit
+			}
+			row, err := describeRow(rows[i], f)
+			if err != nil {
+				return fmt.Errorf("%w: %s: %w", tsdb.ErrCorrupt, ls, err)
+			}
+			if err := do(series, row, i == 0); err != nil {
+				return err
+			}
+		}
 		return nil
 	}
-	var cut error
-	if e.limit > 0 && e.rows+len(rows) > e.limit {
-		if rows, cut = rows[:e.limit-e.rows], errLimit; len(rows) == 0 {
-			return cut
-		}
+	for i := 0; i < len(q.Selectors) && err == nil; i++ {
+		err = db.Rollups(ctx, q.Start+1, q.End, int64(q.Resolution), q.Selectors[i], visit)
 	}
-	if e.rows > 0 {
-		e.raw(",")
+	if errors.Is(err, errLimit) {
+		return true, nil
 	}
-	e.rows += len(rows)
-	e.write("\n"+`{"labels":`, ls.Map())
-	if f != nil {
-		e.write(`,"fold":`, describeFold(f))
-	}
-	before := `,"rows":[` + "\n"
-	for i := 0; i < len(rows) && e.err == nil; i++ {
-		described, err := describeRow(rows[i], f)
-		if err != nil {
-			return fmt.Errorf("%w: %s: %w", tsdb.ErrCorrupt, ls, err)
-		}
-		e.write(before, described)
-		before = ",\n"
-	}
-	e.raw("]}")
-	return cmp.Or(e.err, cut)
+	return false, err
 }
 
-// repeats reports whether an earlier selector has found the series.
-func (e *exporter) repeats(ls labels.Labels, f *downsample.Fold) bool {
-	if e.seen == nil {
-		return false
-	}
-	name := fmt.Sprint(ls, f)
-	seen := e.seen[name]
-	e.seen[name] = true
-	return seen
-}
-
-func describeRow(r tsdb.Row, f *downsample.Fold) (row, error) {
-	described := row{
-		Start: pbjson.Time(r.Start), End: pbjson.Time(r.End),
-		Count: pbjson.Double(r.Count), Sum: pbjson.Double(r.Sum), Min: pbjson.Double(r.Min), Max: pbjson.Double(r.Max),
+func describeRow(r tsdb.Row, f *downsample.Fold) (*rollcallv1.RollupRow, error) {
+	described := &rollcallv1.RollupRow{
+		Start: rollcallv1.Timestamp(r.Start), End: rollcallv1.Timestamp(r.End), Count: r.Count, Sum: r.Sum, Min: r.Min, Max: r.Max,
 	}
 	if f == nil {
-		described.First, described.Last = new(pbjson.Double(r.First)), new(pbjson.Double(r.Last))
+		described.First, described.Last = new(r.First), new(r.Last)
 		return described, nil
 	}
-	described.Sketches = make(map[string]sketch, len(f.Unique))
+	described.Sketches = make(map[string]*rollcallv1.Sketch, len(f.Unique))
 	for i, label := range f.Unique {
 		var err error
 		if described.Sketches[label], err = describeSketch(r.Sketches[i], f.Exact); err != nil {
-			return row{}, err
+			return nil, err
 		}
 	}
 	return described, nil

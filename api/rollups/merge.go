@@ -1,8 +1,6 @@
 package rollups
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -12,7 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -26,81 +24,50 @@ type RowFunc func(ingest.Labels, *downsample.Fold, tsdb.Row)
 
 // Read passes the rows of a document that was made under the given key. It stops at
 // the first mistake, and then the caller must drop what it was passed.
-func Read(text []byte, key *downsample.Key, add RowFunc) error {
-	var document struct {
-		KeyID     string          `json:"keyId"`
-		Series    json.RawMessage `json:"series"`
-		Truncated bool            `json:"truncated"`
+func Read(document *rollcallv1.Rollups, key *downsample.Key, add RowFunc) error {
+	if document.GetKeyId() != key.ID() {
+		return fmt.Errorf("the document's keyId is %.64q and this store's is %q: stores can be merged only if they share a sketch_key_file", document.GetKeyId(), key.ID())
 	}
-	if err := pbjson.Decode(bytes.NewReader(text), &document); err != nil {
-		return err
-	}
-	if document.KeyID != key.ID() {
-		return fmt.Errorf("the document's keyId is %.64q and this store's is %q: stores can be merged only if they share a sketch_key_file", document.KeyID, key.ID())
-	}
-	return each("series", document.Series, func(s *series) error { return s.read(add) })
-}
-
-// each decodes a list one item at a time, since an item can be far larger than its text.
-func each[T any](name string, list json.RawMessage, do func(*T) error) error {
-	if list == nil {
-		return nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(list))
-	decoder.DisallowUnknownFields()
-	if token, _ := decoder.Token(); token != nil && token != json.Delim('[') {
-		return fmt.Errorf("%s is not a list", name)
-	}
-	for i := 0; decoder.More(); i++ {
-		var item T
-		err := decoder.Decode(&item)
-		if err == nil {
-			err = do(&item)
-		}
-		if err != nil {
-			return fmt.Errorf("%s[%d]: %w", name, i, err)
+	for i, series := range document.GetSeries() {
+		if err := readSeries(series, add); err != nil {
+			return fmt.Errorf("series[%d]: %w", i, err)
 		}
 	}
 	return nil
 }
 
-type series struct {
-	Labels map[string]string `json:"labels"`
-	Fold   *fold             `json:"fold"`
-	Rows   json.RawMessage   `json:"rows"`
-}
-
-func (s *series) read(add RowFunc) error {
-	if s.Fold == nil {
+func readSeries(s *rollcallv1.RollupSeries, add RowFunc) error {
+	if s.GetFold() == nil {
 		return errors.New("it has no fold, so it is a plain series, whose rows cannot be merged; choose the series of rules with match[]")
 	}
 	var ls ingest.Labels
-	for name, value := range s.Labels {
+	for name, value := range s.GetLabels() {
 		ls.Add([]byte(name), []byte(value))
 	}
 	var f *downsample.Fold
-	return each("rows", s.Rows, func(r *row) error {
-		width, err := r.width()
+	for i, r := range s.GetRows() {
+		width, err := widthOf(r)
 		if err == nil && f == nil {
-			f, err = s.foldForRows(width)
+			f, err = foldForRows(s, width)
+		}
+		var stored tsdb.Row
+		if err == nil {
+			stored, err = storedRow(r, f)
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("rows[%d]: %w", i, err)
 		}
-		stored, err := r.stored(f)
-		if err == nil {
-			add(ls, f, stored)
-		}
-		return err
-	})
+		add(ls, f, stored)
+	}
+	return nil
 }
 
-func (s *series) foldForRows(width time.Duration) (*downsample.Fold, error) {
-	f, err := s.Fold.forRows(width)
+func foldForRows(s *rollcallv1.RollupSeries, width time.Duration) (*downsample.Fold, error) {
+	f, err := storedFold(s.GetFold(), width)
 	if err != nil {
 		return nil, err
 	}
-	for name := range s.Labels {
+	for name := range s.GetLabels() {
 		if f.Folds(name) {
 			return nil, fmt.Errorf("the series has the label %.64q, which its fold does not keep", name)
 		}
@@ -108,24 +75,25 @@ func (s *series) foldForRows(width time.Duration) (*downsample.Fold, error) {
 	return f, nil
 }
 
-func (r *row) width() (time.Duration, error) {
-	switch width := r.End.Sub(r.Start); {
-	case r.Start.IsZero() || width <= 0:
+func widthOf(r *rollcallv1.RollupRow) (time.Duration, error) {
+	start := r.GetStart().AsTime()
+	switch width := r.GetEnd().AsTime().Sub(start); {
+	case !r.GetStart().IsValid() || !r.GetEnd().IsValid() || width <= 0:
 		return 0, errors.New("a row needs a start and a later end")
 	case width > time.Hour:
 		return 0, fmt.Errorf("the row spans %v, and only hourly and fine rows can be merged; export with resolution=hour", width)
-	case time.Hour%width != 0 || !r.Start.Truncate(width).Equal(r.Start):
+	case time.Hour%width != 0 || !start.Truncate(width).Equal(start):
 		return 0, fmt.Errorf("the row spans %v, which must divide both an hour and its start", width)
 	default:
 		return width, nil
 	}
 }
 
-// stored is the inverse of describeRow.
-func (r *row) stored(f *downsample.Fold) (tsdb.Row, error) {
+// storedRow is the inverse of describeRow.
+func storedRow(r *rollcallv1.RollupRow, f *downsample.Fold) (tsdb.Row, error) {
 	stored := tsdb.Row{
-		Start: r.Start.UnixMilli(), End: r.End.UnixMilli(),
-		Count: float64(r.Count), Sum: float64(r.Sum), Min: float64(r.Min), Max: float64(r.Max),
+		Start: r.GetStart().AsTime().UnixMilli(), End: r.GetEnd().AsTime().UnixMilli(),
+		Count: r.GetCount(), Sum: r.GetSum(), Min: r.GetMin(), Max: r.GetMax(),
 		Sketches: make([][]byte, len(f.Unique)),
 	}
 	const maxCount = 1 << 53
@@ -143,7 +111,7 @@ func (r *row) stored(f *downsample.Fold) (tsdb.Row, error) {
 			return stored, fmt.Errorf("there is a sketch of %.64q, which is not in the fold's unique", label)
 		}
 		var err error
-		if stored.Sketches[i], err = s.stored(f.Exact); err != nil {
+		if stored.Sketches[i], err = storedSketch(s, f.Exact); err != nil {
 			return stored, fmt.Errorf("sketch of %q: %w", label, err)
 		}
 	}

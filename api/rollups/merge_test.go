@@ -5,10 +5,21 @@ import (
 	"fmt"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
+
+func readJSON(text []byte, key *downsample.Key, add RowFunc) error {
+	var document rollcallv1.Rollups
+	if err := protojson.Unmarshal(text, &document); err != nil {
+		return err
+	}
+	return Read(&document, key, add)
+}
 
 func FuzzRowsThatAreReadCanBeStored(f *testing.F) {
 	var key downsample.Key
@@ -18,13 +29,13 @@ func FuzzRowsThatAreReadCanBeStored(f *testing.F) {
 		seed := fmt.Appendf(nil, `{"keyId":%q,"series":[{"labels":{"__name__":"visits"},"fold":{"kind":"event","unique":["user"],"exact":%v},
 			"rows":[{"start":"2015-03-24T14:00:00Z","end":"2015-03-24T15:00:00Z","count":1,"sum":"NaN","sketches":{"user":{"hll":%q,"hashes":"AAAAAAAAAAE="}}}]}]}`,
 			key.ID(), exact, base64.StdEncoding.EncodeToString(hll.AppendLibraryForm(nil)))
-		if err := Read(seed, &key, func(ingest.Labels, *downsample.Fold, tsdb.Row) {}); err != nil {
+		if err := readJSON(seed, &key, func(ingest.Labels, *downsample.Fold, tsdb.Row) {}); err != nil {
 			f.Fatal(err)
 		}
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		_ = Read(text, &key, func(_ ingest.Labels, fold *downsample.Fold, r tsdb.Row) {
+		_ = readJSON(text, &key, func(_ ingest.Labels, fold *downsample.Fold, r tsdb.Row) {
 			if _, err := downsample.ParseFold(fold.String()); err != nil {
 				t.Fatal(err)
 			}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rollcall-tsdb/rollcall/api/internal/promtime"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
 // ParseQuery fills a message from the parameters of a URL. It takes the spellings of
@@ -64,13 +65,10 @@ func respell(field protoreflect.FieldDescriptor, text string) (string, error) {
 		return text, nil
 	case field.Message().FullName() == "google.protobuf.Timestamp":
 		ms, err := promtime.ParseTime(text)
-		return time.UnixMilli(min(max(ms, firstTimestamp), lastTimestamp)).UTC().Format(time.RFC3339Nano), err
+		return rollcallv1.Timestamp(ms).AsTime().Format(time.RFC3339Nano), err
 	case field.Message().FullName() == "google.protobuf.Duration":
 		d, err := promtime.ParseDuration(text)
 		return d.String(), err
 	}
 	return text, nil
 }
-
-// A Timestamp holds the years 1 to 9999. These are their bounds in milliseconds.
-const firstTimestamp, lastTimestamp = -62135596800000, 253402300799999

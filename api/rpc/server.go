@@ -120,9 +120,7 @@ func (r Registrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 func asStream(unary grpc.MethodHandler) grpc.StreamHandler {
 	return func(service any, stream grpc.ServerStream) error {
 		reply, err := unary(service, stream.Context(), stream.RecvMsg, nil)
-		if errors.Is(err, io.EOF) {
-			return fmt.Errorf("%w: the call has no message", ingest.ErrMalformed)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		return stream.SendMsg(reply)
@@ -141,5 +139,8 @@ func (m *method) run(stream grpc.ServerStream, rest bool) (err error) {
 	if err := m.Admit(stream.Context()); err != nil {
 		return err
 	}
-	return m.handler(m.service, stream)
+	if err = m.handler(m.service, stream); err == io.EOF { //nolint:errorlint // as RecvMsg returns it
+		return fmt.Errorf("%w: the call lacks a message", ingest.ErrMalformed)
+	}
+	return err
 }

@@ -12,8 +12,11 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/rollcall-tsdb/rollcall/api/dryrun"
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/internal/client"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
 	"github.com/rollcall-tsdb/rollcall/internal/safetext"
@@ -39,12 +42,9 @@ func (c *checkConfigCommand) Run() error {
 	}
 	fmt.Printf("%s is valid.\n", c.File)
 
-	request := dryRunRequest(settings)
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	report, err := client.Call[dryrun.Report](context.Background(), client.Client(c.Server), "/v1/admin/dry-run", "application/json", body)
+	retentions := append(slices.Clip(settings.Retention.Overrides), config.Override{Lifetime: settings.Retention.Default})
+	request := dryRunRequest(settings, retentions)
+	report, err := c.dryRun(request)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && c.Server.URL == defaultURL {
 		fmt.Printf("No server is running at %s, so the file was not tried on any data. --url names another server.\n", defaultURL)
 		return nil
@@ -57,31 +57,45 @@ func (c *checkConfigCommand) Run() error {
 	}
 	fmt.Printf("The server holds %d series. Nothing on it has been changed.\n", report.Series)
 	for i, rule := range settings.Rollups {
-		fmt.Printf("\nRule %d: %s (%s)\n", i+1, request.Rules[i].Match, rule.Kind)
+		fmt.Printf("\nRule %d: %s (%s)\n", i+1, dryrun.Selector(rule.Match), rule.Kind)
 		printRule(os.Stdout, report.Rules[i])
 	}
-	for i, retention := range request.Retentions {
+	for i, retention := range retentions {
 		printRetention(os.Stdout, retention, report.Retentions[i], i > 0)
 	}
-	if key != nil && key.ID() != report.KeyID {
-		return fmt.Errorf("the server would refuse the file: sketch_key_file has the key %s, and the server's is %s", key.ID(), report.KeyID)
+	if key != nil && key.ID() != report.KeyId {
+		return fmt.Errorf("the server would refuse the file: sketch_key_file has the key %s, and the server's is %s", key.ID(), report.KeyId)
 	}
 	return nil
 }
 
-func dryRunRequest(c config.Config) dryrun.Request {
-	var request dryrun.Request
+// dryRun asks over REST, which passes any proxy.
+func (c *checkConfigCommand) dryRun(request *rollcallv1.DryRunRequest) (*rollcallv1.DryRunResponse, error) {
+	body, err := protojson.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	text, err := client.Call[json.RawMessage](context.Background(), client.Client(c.Server), "/v1/admin/dry-run", "application/json", body)
+	if err != nil {
+		return nil, err
+	}
+	var report rollcallv1.DryRunResponse
+	return &report, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(*text, &report)
+}
+
+func dryRunRequest(c config.Config, retentions []config.Override) *rollcallv1.DryRunRequest {
+	request := &rollcallv1.DryRunRequest{}
 	for _, r := range c.Rollups {
 		fold := r.Fold() // which drops the id or version too
-		request.Rules = append(request.Rules, dryrun.Rule{Match: r.Match, Unique: fold.Unique, Drop: fold.Drop, Keep: fold.Keep})
+		request.Rules = append(request.Rules, &rollcallv1.Rule{Match: dryrun.Selector(r.Match).Braced(), Unique: fold.Unique, Drop: fold.Drop, Keep: rollcallv1.NameList(fold.Keep)})
 	}
-	for _, o := range append(slices.Clip(c.Retention.Overrides), config.Override{Lifetime: c.Retention.Default}) {
-		request.Retentions = append(request.Retentions, dryrun.Retention{Match: o.Match, Raw: pbjson.Duration(o.Raw), Rollups: pbjson.Duration(o.Rollups)})
+	for _, o := range retentions {
+		request.Retentions = append(request.Retentions, &rollcallv1.Retention{Match: dryrun.Selector(o.Match).Braced(), Raw: durationpb.New(o.Raw), Rollups: durationpb.New(o.Rollups)})
 	}
 	return request
 }
 
-func printRule(out io.Writer, r dryrun.RuleReport) {
+func printRule(out io.Writer, r *rollcallv1.RuleReport) {
 	if r.SeriesNow == 0 {
 		fmt.Fprintln(out, "  would fold no stored series")
 	} else {
@@ -101,14 +115,14 @@ func printRule(out io.Writer, r dryrun.RuleReport) {
 	}
 }
 
-func printRetention(out io.Writer, r dryrun.Retention, report dryrun.RetentionReport, afterOverrides bool) {
+func printRetention(out io.Writer, r config.Override, report *rollcallv1.RetentionReport, afterOverrides bool) {
 	subject := "all series"
 	if r.Match != nil {
-		subject = r.Match.String()
+		subject = dryrun.Selector(r.Match).String()
 	} else if afterOverrides {
 		subject = "all other series"
 	}
-	fmt.Fprintf(out, "\nRetention of %s: %s\n", subject, tsdb.Lifetime{Raw: time.Duration(r.Raw), Rollups: time.Duration(r.Rollups)})
+	fmt.Fprintf(out, "\nRetention of %s: %s\n", subject, tsdb.Lifetime{Raw: r.Raw, Rollups: r.Rollups})
 	fmt.Fprintf(out, "  applies to %d series\n", report.Series)
 	printLoss(out, "raw samples", report.Raw)
 	printLoss(out, "rollups", report.Rollups)
@@ -117,10 +131,10 @@ func printRetention(out io.Writer, r dryrun.Retention, report dryrun.RetentionRe
 	}
 }
 
-func printLoss(out io.Writer, what string, l dryrun.Loss) {
-	if l.Series == 0 {
+func printLoss(out io.Writer, what string, l *rollcallv1.Loss) {
+	if l.GetSeries() == 0 {
 		fmt.Fprintf(out, "  would drop no %s\n", what)
 		return
 	}
-	fmt.Fprintf(out, "  would drop %s of %d series, from %s to %s\n", what, l.Series, l.From.Format(time.RFC3339), l.Through.Format(time.RFC3339))
+	fmt.Fprintf(out, "  would drop %s of %d series, from %s to %s\n", what, l.Series, l.From.AsTime().Format(time.RFC3339), l.Through.AsTime().Format(time.RFC3339))
 }

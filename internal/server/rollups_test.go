@@ -113,7 +113,7 @@ func TestPlainSeriesHaveRowsToo(t *testing.T) {
 	s := start(t, "")
 	s.write(series(samples(longAgo.Add(time.Second), 80, math.Inf(1), 30), "__name__", "load"))
 	s.inEveryState(func() {
-		s.exportRollups().expect(http.StatusOK, `{"labels":{"__name__":"load"},"rows":[`, `"count":3,"sum":"Infinity","min":30,"max":"Infinity","first":80,"last":30}`)
+		s.exportRollups().expect(http.StatusOK, `{"labels":{"__name__":"load"},"rows":[`, `"count":3,"sum":"Infinity","min":30,"max":"Infinity","first":80,"last":30,`)
 		s.exportRollups("resolution", "fine").expectRollupRows()
 	})
 	s.mergeRollups(s.exportRollups().body).expect(http.StatusBadRequest, "series[0]", "plain series")
@@ -221,7 +221,7 @@ func TestADocumentWithAMistakeMergesNothing(t *testing.T) {
 		source.exportRollups("resolution", "day").body:                        "resolution=hour",
 		inLast(`"keyId":"[^"]*",`, ""):                                        "sketch_key_file",
 		inLast(`"hll":"[^"]*"`, `"hll":"AAAAAAAAAAAA"`):                       `series[2]: rows[0]: sketch of \"userId\": hll is malformed`,
-		inLast(`"hll":"[^"]*"`, `"hll":"?"`):                                  "base64",
+		inLast(`"hll":"[^"]*"`, `"hll":"?"`):                                  "bytes field hll",
 		inLast(`"sketches":\{"userId"`, `"sketches":{"u"`):                    "not in the fold's unique",
 		inLast(`,"sketches":.*?\}\}`, ""):                                     "needs a sketch",
 		inLast(`"count":1`, `"count":-1`):                                     "count is -1",
@@ -233,7 +233,7 @@ func TestADocumentWithAMistakeMergesNothing(t *testing.T) {
 		inLast(`"kind":"event"`, `"kind":"event","exact":true`):               "hashes is missing",
 		inLast(`"url":`, `"userId":"ann","url":`):                             "does not keep",
 	} {
-		s.mergeRollups(document).expect(http.StatusBadRequest, cause, "nothing was merged")
+		s.mergeRollups(document).expect(http.StatusBadRequest, cause)
 	}
 	start(t, "").mergeRollups(good).expect(http.StatusBadRequest, "keyId", "share a sketch_key_file")
 	s.mergeRollups(good, "Content-Encoding", "br").expect(http.StatusUnsupportedMediaType)

@@ -1,0 +1,136 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/prometheus/model/histogram"
+	"github.com/prometheus/prometheus/model/labels"
+	upstream "github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"github.com/rollcall-tsdb/rollcall/api/access"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/promql"
+)
+
+// maxAnswerValues is checked before an answer is built, since a message takes many times the memory of a point.
+const maxAnswerValues = 1_000_000
+
+var errTooManyValues = classified{answerTooLarge, fmt.Sprintf(
+	"the answer has over %d points and labels; ask for fewer, or use /api/v1/query_range, which streams", maxAnswerValues)}
+
+type queryService struct {
+	rollcallv1.UnimplementedQueryServiceServer
+	*API
+}
+
+func (a *API) serveQuery(s surfaces) {
+	rollcallv1.RegisterQueryServiceServer(s.grpc(access.Read, nil), queryService{API: a})
+	connect(s, rollcallv1.RegisterQueryServiceHandlerClient, rollcallv1.NewQueryServiceClient)
+	s.rest(access.Read, getOrPost, "/v1/query")
+	s.rest(access.Read, getOrPost, "/v1/query-range")
+}
+
+func (s queryService) Query(ctx context.Context, r *rollcallv1.QueryRequest) (*rollcallv1.QueryResponse, error) {
+	var p params
+	at := p.timestamp("time", r.GetTime(), time.Now().UnixMilli())
+	if p.err != nil {
+		return nil, p.err
+	}
+	return s.answer(ctx, promql.Request{Query: r.GetQuery(), Start: at, End: at, Lookback: r.GetLookback().AsDuration()}, int(r.GetLimit()))
+}
+
+func (s queryService) QueryRange(ctx context.Context, r *rollcallv1.QueryRangeRequest) (*rollcallv1.QueryResponse, error) {
+	var p params
+	if r.GetStart() == nil || r.GetEnd() == nil || r.GetStep() == nil {
+		return nil, fmt.Errorf("%w request: start, end and step are required", errInvalid)
+	}
+	request := promql.Request{Query: r.GetQuery(), Step: r.GetStep().AsDuration().Milliseconds(), Lookback: r.GetLookback().AsDuration()}
+	request.Start, request.End = p.period(r.GetStart(), r.GetEnd())
+	if p.checkSteps(request); p.err != nil {
+		return nil, p.err
+	}
+	return s.answer(ctx, request, int(r.GetLimit()))
+}
+
+func (s queryService) answer(ctx context.Context, request promql.Request, limit int) (*rollcallv1.QueryResponse, error) {
+	result, err := s.run(ctx, request, limit)
+	if err != nil {
+		return nil, err
+	}
+	value := result.Value
+	reply := &rollcallv1.QueryResponse{ResultType: string(value.Type())}
+	reply.Warnings, reply.Infos = result.Annotations.AsStrings(request.Query, maxAnnotations, maxAnnotations)
+	if text, ok := value.(upstream.String); ok {
+		reply.Text = &text.V
+	}
+	matrix, values := asMatrix(value), 0
+	for _, series := range matrix {
+		values += series.Metric.Len() + len(series.Floats)
+		for _, p := range series.Histograms {
+			values += 4 + (len(p.H.PositiveBuckets)+len(p.H.NegativeBuckets))/8
+		}
+	}
+	if values > maxAnswerValues {
+		return nil, errTooManyValues
+	}
+	for _, series := range matrix {
+		reply.Series = append(reply.Series, seriesMessage(series))
+	}
+	return reply, nil
+}
+
+// asMatrix gives each series of a vector, and a scalar, its one point.
+func asMatrix(value parser.Value) (matrix upstream.Matrix) {
+	switch v := value.(type) {
+	case upstream.Matrix:
+		return v
+	case upstream.Scalar:
+		return upstream.Matrix{{Floats: []upstream.FPoint{{T: v.T, F: v.V}}}}
+	case upstream.Vector:
+		for _, sample := range v {
+			series := upstream.Series{Metric: sample.Metric}
+			if sample.H == nil {
+				series.Floats = []upstream.FPoint{{T: sample.T, F: sample.F}}
+			} else {
+				series.Histograms = []upstream.HPoint{{T: sample.T, H: sample.H}}
+			}
+			matrix = append(matrix, series)
+		}
+	}
+	return matrix
+}
+
+func seriesMessage(series upstream.Series) *rollcallv1.Series {
+	message := &rollcallv1.Series{Samples: make([]*rollcallv1.Sample, len(series.Floats))}
+	series.Metric.Range(func(l labels.Label) {
+		message.Labels = append(message.Labels, &rollcallv1.Label{Name: l.Name, Value: l.Value})
+	})
+	samples := make([]rollcallv1.Sample, len(series.Floats))
+	for i, p := range series.Floats {
+		samples[i].Timestamp, samples[i].Value = p.T, p.F
+		message.Samples[i] = &samples[i]
+	}
+	for _, p := range series.Histograms {
+		message.Histograms = append(message.Histograms, histogramMessage(p.T, p.H))
+	}
+	return message
+}
+
+func histogramMessage(t int64, h *histogram.FloatHistogram) *rollcallv1.Histogram {
+	spans := func(all []histogram.Span) (messages []*rollcallv1.BucketSpan) {
+		for _, span := range all {
+			messages = append(messages, &rollcallv1.BucketSpan{Offset: span.Offset, Length: span.Length})
+		}
+		return messages
+	}
+	return &rollcallv1.Histogram{
+		Timestamp: t, Count: &rollcallv1.Histogram_CountFloat{CountFloat: h.Count}, Sum: h.Sum, Schema: h.Schema,
+		ZeroThreshold: h.ZeroThreshold, ZeroCount: &rollcallv1.Histogram_ZeroCountFloat{ZeroCountFloat: h.ZeroCount},
+		NegativeSpans: spans(h.NegativeSpans), NegativeCounts: h.NegativeBuckets,
+		PositiveSpans: spans(h.PositiveSpans), PositiveCounts: h.PositiveBuckets,
+		ResetHint: rollcallv1.ResetHint(h.CounterResetHint), CustomValues: h.CustomValues,
+	}
+}
