@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,10 +44,7 @@ func ReadBody(dst *bytes.Buffer, r *http.Request) error {
 	if r.ContentLength > 0 {
 		expected = int(r.ContentLength)
 	}
-	c := claimOf(r.Context())
-	c.beginUpload()
-	err := readCounted(r.Context(), dst, r.Body, expected)
-	return cmp.Or(c.endUpload(), err)
+	return readCounted(r.Context(), dst, r.Body, expected)
 }
 
 // ReadLimited replaces the contents of dst with at most MaxBodyBytes from src, which
@@ -85,7 +81,7 @@ func readCounted(ctx context.Context, dst *bytes.Buffer, src io.Reader, expected
 			return ErrBodyTooLarge
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, os.ErrDeadlineExceeded):
+		case errors.Is(err, errStalled), errors.Is(err, os.ErrDeadlineExceeded):
 			return errStalled
 		case err != nil:
 			return fmt.Errorf("%w: reading the body: %w", ErrMalformed, err)

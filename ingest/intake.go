@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -44,7 +45,7 @@ type Intake struct {
 	free      int64
 	overdrawn *claim
 	swept     time.Time            // when slow uploads were last looked for
-	uploads   map[*claim]time.Time // when each began, less the time that it spent in the queue
+	uploads   map[*claim]time.Time // those that hold memory and are reading, and since when
 }
 
 // NewIntake returns the Intake of a process with a budget of so many bytes, or with none if that is 0.
@@ -56,12 +57,13 @@ func NewIntake(memory int64) *Intake {
 	return in
 }
 
-// A claim is one request's part of an Intake, whose lock guards it. A nil claim has no limit.
+// A claim is one request's part of an Intake, whose lock guards it.
 type claim struct {
-	intake      *Intake
-	w           http.ResponseWriter
-	held        int64
-	queued, cut bool
+	intake  *Intake
+	w       http.ResponseWriter
+	held    int64
+	awaited time.Duration // spent in reading the body while it held memory
+	cut     bool
 }
 
 type claimKey struct{}
@@ -75,7 +77,9 @@ func claimOf(ctx context.Context) *claim {
 func (in *Intake) Admit(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
-			r = r.WithContext(context.WithValue(r.Context(), claimKey{}, &claim{intake: in, w: w}))
+			c := &claim{intake: in, w: w}
+			r = r.WithContext(context.WithValue(r.Context(), claimKey{}, c))
+			r.Body = upload{r.Body, c}
 			defer Release(r.Context())
 		}
 		next.ServeHTTP(w, r)
@@ -91,20 +95,19 @@ func Hold(ctx context.Context, n int) error {
 	in := c.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	defer func() { c.queued = false }()
-	for waited := time.Duration(0); ; {
-		switch {
-		case c.cut:
-			return errStalled
-		case c.take(int64(n)):
-			return nil
-		case waited >= queueTime || ctx.Err() != nil:
+	var deadline time.Time
+	for !c.take(int64(n)) {
+		if deadline.IsZero() {
+			deadline = time.Now().Add(queueTime)
+		} else if time.Now().After(deadline) || ctx.Err() != nil {
 			return errQueueFull
 		}
-		c.queued = true
 		in.cutSlowUploads()
-		waited += c.pause()
+		in.mu.Unlock()
+		time.Sleep(queuePoll)
+		in.mu.Lock()
 	}
+	return nil
 }
 
 // Release gives back all that the request holds.
@@ -116,7 +119,8 @@ func Release(ctx context.Context) {
 	in := c.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.free, c.held = in.free+c.held, 0
+	in.free, c.held, c.awaited = in.free+c.held, 0, 0
+	delete(in.uploads, c)
 	if in.overdrawn == c {
 		in.overdrawn = nil
 	}
@@ -134,51 +138,44 @@ func (c *claim) take(n int64) bool {
 	return true
 }
 
-// pause lets go of the lock for a moment, which does not count as the sender's time.
-func (c *claim) pause() time.Duration {
-	in, start := c.intake, time.Now()
-	in.mu.Unlock()
-	time.Sleep(queuePoll)
-	in.mu.Lock()
-	paused := time.Since(start)
-	if began, ok := in.uploads[c]; ok {
-		in.uploads[c] = began.Add(paused)
-	}
-	return paused
-}
-
 func (in *Intake) cutSlowUploads() {
 	now := time.Now()
 	if now.Sub(in.swept) < queuePoll {
 		return
 	}
 	in.swept = now
-	for c, began := range in.uploads {
-		if !c.queued && now.Sub(began) > slowUpload {
+	for c, since := range in.uploads {
+		if c.awaited+now.Sub(since) > slowUpload {
 			c.cut = true
 			_ = http.NewResponseController(c.w).SetReadDeadline(now) // fails only if the connection is gone
 		}
 	}
 }
 
-func (c *claim) beginUpload() {
-	if c == nil {
-		return
-	}
-	c.intake.mu.Lock()
-	defer c.intake.mu.Unlock()
-	c.intake.uploads[c] = time.Now()
+// An upload is a body that tells the Intake when memory is held up by its sender.
+type upload struct {
+	io.ReadCloser
+	*claim
 }
 
-// endUpload returns an error if the upload was cut off.
-func (c *claim) endUpload() error {
-	if c == nil {
-		return nil
+func (u upload) Read(p []byte) (int, error) {
+	in := u.intake
+	in.mu.Lock()
+	if u.held > 0 || in.overdrawn == u.claim {
+		in.uploads[u.claim] = time.Now()
 	}
-	c.intake.mu.Lock()
-	defer c.intake.mu.Unlock()
-	if delete(c.intake.uploads, c); c.cut {
-		return errStalled
+	in.mu.Unlock()
+
+	n, err := u.ReadCloser.Read(p)
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if since, ok := in.uploads[u.claim]; ok {
+		u.awaited += time.Since(since)
+		delete(in.uploads, u.claim)
 	}
-	return nil
+	if u.cut {
+		return 0, errStalled
+	}
+	return n, err
 }

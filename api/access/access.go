@@ -3,7 +3,7 @@
 // [Policy.Guard] stands in front of a listener's handler. It works out the caller's
 // scopes from the token, if any, and from what the listener grants to anyone, and
 // puts them in the request's context. Each route and RPC then names the scope that
-// it needs, with [Require] or [Only]. A context that no Guard has seen has no scope.
+// it needs, with [Require]. A context that no Guard has seen has no scope.
 //
 // Where no token is needed, the danger is a web page that borrows the network
 // position of someone's browser. It has two ways in. It can send a request from its
@@ -107,12 +107,6 @@ func (p Policy) knows(host string) bool {
 		return true
 	}
 	return slices.ContainsFunc(p.Hosts, func(h string) bool { return h == "*" || strings.EqualFold(h, host) })
-}
-
-// RequireAdmin reports whether the caller is an admin. If not, it has answered.
-func (Policy) RequireAdmin(w http.ResponseWriter, r *http.Request) (ok bool) {
-	Only(Admin, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { ok = true })).ServeHTTP(w, r)
-	return ok
 }
 
 func credential(r *http.Request) string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 )
 
 // A Scope is something that a caller may do. Scopes combine with |.
@@ -63,19 +62,4 @@ func Require(ctx context.Context, scopes Scope) error {
 	default:
 		return fmt.Errorf("%w: this needs %s, sent as a bearer token or a basic-auth password", ErrUnauthenticated, needed)
 	}
-}
-
-// Only is Require for a plain HTTP route. It answers a refusal in plain text.
-func Only(scopes Scope, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch err := Require(r.Context(), scopes); {
-		case err == nil:
-			next.ServeHTTP(w, r)
-		case errors.Is(err, ErrForbidden):
-			http.Error(w, err.Error(), http.StatusForbidden)
-		default:
-			w.Header().Set("WWW-Authenticate", Challenge)
-			http.Error(w, err.Error(), http.StatusUnauthorized)
-		}
-	})
 }

@@ -3,7 +3,9 @@ package e2e
 import (
 	"context"
 	"flag"
+	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,48 +13,62 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/bench/internal/load"
+	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
 
 var seed = flag.Uint64("seed", rand.Uint64(), "seed of the random tests")
 
-func TestKillAfterAcknowledgementLosesNothing(t *testing.T) {
+const (
+	// Each event has its ID twice, so that the distinct ones can be counted beside all.
+	ordersRule       = `[{match: orders, kind: event, id: id, unique: [serial], exact: true}]`
+	eventsPerRequest = 10
+)
+
+func TestAHundredKillsLoseNothingAndCountNothingTwice(t *testing.T) {
 	t.Logf("-seed %d", *seed)
 	rng := rand.New(rand.NewPCG(*seed, 0))
-	rollcall := start(t, server.Rollcall)
-	senders := make([]*sender, load.Connections)
-	for i := range senders {
-		senders[i] = &sender{
-			name: strconv.Itoa(i),
-			rng:  rand.New(rand.NewPCG(*seed, uint64(i+1))),
-			now:  time.Now().Add(-48 * time.Hour).UnixMilli(),
+	rollcall, senders := startWithRules(t, ordersRule), newSenders(load.Connections)
+	compaction, interrupted := 50*time.Millisecond, 0
+	for round := range 100 {
+		requests := 1 + rng.Int64N(120)
+		if round%2 == 0 {
+			writeUntilKilled(t, rollcall, senders, requests, rollcall.Kill)
+		} else {
+			// Sealing comes first and merging after it, so a random delay reaches both.
+			delay := time.Duration(rng.Int64N(int64(compaction)))
+			writeUntilKilled(t, rollcall, senders, requests, func() {
+				var compacting sync.WaitGroup
+				compacting.Go(func() {
+					if rollcall.Compact(t.Context()) != nil {
+						interrupted++
+					}
+				})
+				time.Sleep(delay)
+				rollcall.Kill()
+				compacting.Wait()
+			})
 		}
-	}
-	for round := range 8 {
-		writeUntilKilled(t, rollcall, senders, 1+rng.Int64N(400))
 		must(t, rollcall.Start(t.Context()))
-
-		var acknowledged series.Set
 		for _, s := range senders {
-			acknowledged = append(acknowledged, s.acknowledged...)
+			s.resendEvents(t, rollcall)
 		}
-		first, last := acknowledged.Span()
-		stored, err := rollcall.Export(t.Context(), first, last)
-		must(t, err)
-		if lost := acknowledged.Missing(stored); lost > 0 {
-			t.Fatalf("round %d: %d of %d acknowledged samples are lost or changed", round, lost, acknowledged.Samples())
-		}
-		// Later rounds then recover a log beside blocks, not a log alone.
-		if round%3 == 2 {
+		if round%10 == 9 {
+			began := time.Now()
 			must(t, rollcall.Compact(t.Context()))
+			compaction = time.Since(began)
 		}
 	}
+	if t.Logf("%d kills came during sealing or compaction", interrupted); interrupted < 5 {
+		t.Error("that is too few")
+	}
+	inEveryState(t, rollcall, func(t *testing.T) { requireAcknowledged(t, rollcall, senders) })
 }
 
-// writeUntilKilled has the sender that gets the last of so many 2xx kill the
-// server at once, while the others are in the middle of requests.
-func writeUntilKilled(t *testing.T, rollcall *server.Server, senders []*sender, requests int64) {
+// writeUntilKilled has the sender that gets the last of so many 2xx call kill at
+// once, while the others are in the middle of requests.
+func writeUntilKilled(t *testing.T, rollcall *server.Server, senders []*sender, requests int64, kill func()) {
 	t.Helper()
 	var (
 		answered atomic.Int64
@@ -63,14 +79,14 @@ func writeUntilKilled(t *testing.T, rollcall *server.Server, senders []*sender, 
 			w := load.NewWriter(rollcall.URL())
 			defer w.Close()
 			for {
-				if err := s.write(t.Context(), w); err != nil {
+				if err := s.write(t.Context(), rollcall, w); err != nil {
 					if answered.Load() < requests {
 						t.Errorf("before the kill: %v", err)
 					}
 					return
 				}
 				if answered.Add(1) == requests {
-					rollcall.Kill()
+					kill()
 				}
 			}
 		})
@@ -81,8 +97,8 @@ func writeUntilKilled(t *testing.T, rollcall *server.Server, senders []*sender, 
 	}
 }
 
-// sender writes its own series and remembers what got a 2xx. Its clock runs
-// fast, so that hours end during the test.
+// sender writes its own series and events, and remembers what got a 2xx. Its
+// clock runs fast, so that hours end during the test.
 type sender struct {
 	name     string
 	rng      *rand.Rand
@@ -90,11 +106,29 @@ type sender struct {
 	requests int
 	// acknowledged may list a series many times, once for each request.
 	acknowledged series.Set
+	// events counts those that got a 2xx.
+	events int
 }
 
-// write sends a sample for each of a window of series. The window slides, so
+func newSenders(n int) []*sender {
+	senders := make([]*sender, n)
+	for i := range senders {
+		senders[i] = &sender{name: strconv.Itoa(i), rng: rand.New(rand.NewPCG(*seed, uint64(i+1))), now: time.Now().AddDate(0, 0, -30).UnixMilli()}
+	}
+	return senders
+}
+
+// write sends either samples or events.
+func (s *sender) write(ctx context.Context, rollcall *server.Server, w *load.Writer) error {
+	if s.rng.IntN(2) == 0 {
+		return s.writeEvents(ctx, rollcall)
+	}
+	return s.writeSamples(ctx, w)
+}
+
+// writeSamples sends a sample for each of a window of series. The window slides, so
 // that the log holds new series as well as new samples.
-func (s *sender) write(ctx context.Context, w *load.Writer) error {
+func (s *sender) writeSamples(ctx context.Context, w *load.Writer) error {
 	s.requests++
 	s.now += 1 + s.rng.Int64N(2*time.Minute.Milliseconds())
 	batch := make(series.Set, 50)
@@ -109,4 +143,71 @@ func (s *sender) write(ctx context.Context, w *load.Writer) error {
 	}
 	s.acknowledged = append(s.acknowledged, batch...)
 	return nil
+}
+
+// writeEvents sends the next events, which after a failure are the same again.
+func (s *sender) writeEvents(ctx context.Context, rollcall *server.Server) error {
+	var body []byte
+	for i := s.events; i < s.events+eventsPerRequest; i++ {
+		body = fmt.Appendf(body, `{"timestamp": %d, "sender": %q, "id": "%[2]s-%d", "serial": %[3]d}`+"\n", s.now, s.name, i)
+	}
+	got, err := exchange(ctx, rollcall.URL()+"/api/v1/events?metric=orders", body)
+	if err == nil && got.status != http.StatusNoContent {
+		err = got
+	}
+	if err == nil {
+		s.events += eventsPerRequest
+	}
+	return err
+}
+
+// resendEvents checks that a request which got no answer is stored whole or not at
+// all. Then it sends that one again, with the last that did get one.
+func (s *sender) resendEvents(t *testing.T, rollcall *server.Server) {
+	t.Helper()
+	if stored := s.storedEvents(t, rollcall); stored != s.events && stored != s.events+eventsPerRequest {
+		t.Fatalf("sender %s had %d events acknowledged, and %d are stored", s.name, s.events, stored)
+	}
+	s.events = max(0, s.events-eventsPerRequest)
+	must(t, s.writeEvents(t.Context(), rollcall))
+	must(t, s.writeEvents(t.Context(), rollcall))
+}
+
+// storedEvents fails the test if an event has been counted twice.
+func (s *sender) storedEvents(t *testing.T, rollcall *server.Server) int {
+	t.Helper()
+	count := func(format string) int {
+		expr := fmt.Sprintf(format, `orders{sender="`+s.name+`"}[60d]`) + " or vector(0)"
+		return int(ask(t, rollcall, promapi.Instant(expr, time.Now())).Series[0].Values[0])
+	}
+	all, distinct := count(`sum(count_over_time(%s))`), count(`unique_count(%s, "serial")`)
+	if all != distinct {
+		t.Fatalf("sender %s has %d events stored, of which %d are distinct", s.name, all, distinct)
+	}
+	return all
+}
+
+func acknowledgedBy(senders []*sender) (all series.Set) {
+	for _, s := range senders {
+		all = append(all, s.acknowledged...)
+	}
+	return all
+}
+
+func requireAcknowledged(t *testing.T, rollcall *server.Server, senders []*sender) {
+	t.Helper()
+	acknowledged := acknowledgedBy(senders)
+	stored := ask(t, rollcall, promapi.Instant("survivor[60d]", time.Now())).Series
+	if lost := acknowledged.Missing(stored); lost > 0 {
+		t.Fatalf("%d of %d acknowledged samples are lost or changed", lost, acknowledged.Samples())
+	}
+	counts := ask(t, rollcall, promapi.Instant("sum(count_over_time(survivor[60d]))", time.Now())).Series
+	if counted := int(counts[0].Values[0]); counted != stored.Samples() {
+		t.Errorf("the rollups count %d samples, and %d are stored", counted, stored.Samples())
+	}
+	for _, s := range senders {
+		if stored := s.storedEvents(t, rollcall); stored != s.events {
+			t.Errorf("sender %s had %d events acknowledged, and %d are stored", s.name, s.events, stored)
+		}
+	}
 }

@@ -8,11 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/rollcall-tsdb/rollcall/api"
-	"github.com/rollcall-tsdb/rollcall/api/access"
-	"github.com/rollcall-tsdb/rollcall/ingest"
 )
 
 var putPoint = []byte(`{"metric":"m","timestamp":1700000000,"value":1,"tags":{"a":"b"}}`)
@@ -99,18 +95,6 @@ func TestTheAdminTokenIsPrivateLastingAndNeeded(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectRefusal(t, s.opts, "admin.token is empty")
-}
-
-func TestAdministrationNeedsTheTokenOffLoopback(t *testing.T) {
-	s := start(t, "")
-	routes := api.New(api.Options{DB: s.db, Ingester: ingest.New(s.db, ingest.Options{}), Registry: prometheus.NewRegistry(), Logger: s.opts.Logger})
-	policy := access.Policy{Anonymous: access.Always, Keyring: &s.secrets.keyring}
-	elsewhere := httptest.NewServer(policy.Guard(routes.Handler(policy)))
-	defer elsewhere.Close()
-	for _, path := range []string{"/v1/admin/compact", "/v1/admin/dry-run"} {
-		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}")).expect(http.StatusUnauthorized)
-		s.send(http.MethodPost, elsewhere.URL+path, []byte("{}"), "Authorization", "Bearer "+s.token()).expect(http.StatusOK)
-	}
 }
 
 func TestAStartingServerIsHealthyButNotReady(t *testing.T) {

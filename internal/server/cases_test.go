@@ -3,9 +3,13 @@ package server
 // These are faults that users of other systems have reported, each with the right result.
 
 import (
+	"bufio"
+	"io"
 	"math"
+	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -247,4 +251,38 @@ func TestOneBadSeriesInAHundredHurtsOnlyItself(t *testing.T) {
 			})
 		})
 	}
+}
+
+// https://github.com/VictoriaMetrics/VictoriaMetrics/issues/2507
+func TestVersionIsAnsweredPromptlyBetweenPutLines(t *testing.T) {
+	s := start(t, "")
+	conn := must(net.Dial("tcp", s.OpenTSDBAddr()))
+	replies := bufio.NewScanner(conn)
+	for _, text := range []string{"version\n", "put m 100 7\nversion\n"} {
+		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+		must(io.WriteString(conn, text))
+		for _, prefix := range []string{"rollcall ", "Built "} {
+			if !replies.Scan() || !strings.HasPrefix(replies.Text(), prefix) {
+				t.Fatalf("after %q: got %q and %v", text, replies.Text(), replies.Err())
+			}
+		}
+	}
+	conn.Close()
+	s.inEveryState(func() { s.expectTable(`m`, at(time.Unix(100, 0)), table{"m": "7"}) })
+}
+
+// https://github.com/VictoriaMetrics/VictoriaMetrics/issues/266
+func TestAPostToThePortForLinesIsStored(t *testing.T) {
+	s := start(t, "")
+	s.send(http.MethodPost, "http://"+s.OpenTSDBAddr()+"/api/put", putPoint).expect(http.StatusNoContent)
+	s.inEveryState(func() { s.expectTable(`m`, at(time.Unix(1700000000, 0)), table{`m{a="b"}`: "1"}) })
+}
+
+// https://github.com/influxdata/telegraf/issues/1098
+func TestATagWithASpaceMakesNoTruncatedSeries(t *testing.T) {
+	s := start(t, "")
+	if reply := s.converse("put m 100 1 host=web 01\nput m 100 2 host=db\n"); strings.Count(reply, "\n") != 1 || !strings.HasPrefix(reply, "put: ") {
+		t.Errorf("got %q, want one line of error", reply)
+	}
+	s.inEveryState(func() { s.expectTable(`m`, at(time.Unix(100, 0)), table{`m{host="db"}`: "2"}) })
 }
