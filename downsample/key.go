@@ -24,8 +24,18 @@ func NewKey() Key {
 	return k
 }
 
+const spelledKey = "rollcall-key:"
+
+// Spell returns a text that ParseKey turns into this key. It is as secret as the key.
+func (k *Key) Spell() []byte { return fmt.Appendf(nil, "%s%x\n", spelledKey, k[:]) }
+
 // ParseKey derives a key from the text of a secret.
 func ParseKey(text []byte) (Key, error) {
+	if digits, ok := bytes.CutPrefix(bytes.TrimSpace(text), []byte(spelledKey)); ok {
+		if key, err := hex.AppendDecode(nil, digits); err == nil && len(key) == len(Key{}) {
+			return Key(key), nil
+		}
+	}
 	if text = bytes.TrimSpace(text); len(text) < len(Key{}) {
 		return Key{}, fmt.Errorf("a sketch key must have at least %d characters, and this has %d", len(Key{}), len(text))
 	}

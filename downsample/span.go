@@ -75,6 +75,22 @@ func (s Span) Within(spans []Span) []Span {
 	return spans[:sort.Search(len(spans), func(i int) bool { return spans[i].Lo >= s.Hi })]
 }
 
+// CutFrom returns what is left of spans, which are disjoint and ascend, without s.
+func (s Span) CutFrom(spans []Span) []Span {
+	if s.Empty() {
+		return spans
+	}
+	left := make([]Span, 0, len(spans)+1)
+	for _, span := range spans {
+		for _, side := range [...]Span{{span.Lo, min(span.Hi, s.Lo)}, {max(span.Lo, s.Hi), span.Hi}} {
+			if !side.Empty() {
+				left = append(left, side)
+			}
+		}
+	}
+	return left
+}
+
 // A Run is the rows from Lo up to but not including Hi.
 type Run struct{ Lo, Hi int32 }
 

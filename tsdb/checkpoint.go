@@ -25,12 +25,11 @@ func (db *DB) freeze(l *layer, durable bool) *layer {
 	return frozen
 }
 
-func (db *DB) writeCheckpoint(l *layer) error {
-	entries := l.checkpoint.entries
+func (db *DB) writeCheckpoint(id uint64, entries []byte) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	return vfs.WriteFile(db.fs, ledgerFile(l.id), binary.LittleEndian.AppendUint32(entries, crc32.Checksum(entries, castagnoli)))
+	return vfs.WriteFile(db.fs, ledgerFile(id), binary.LittleEndian.AppendUint32(entries, crc32.Checksum(entries, castagnoli)))
 }
 
 func (db *DB) loadCheckpoint(id uint64) error {

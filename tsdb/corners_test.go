@@ -1,7 +1,6 @@
 package tsdb_test
 
 import (
-	"errors"
 	"math"
 	"testing"
 
@@ -55,10 +54,9 @@ func TestDamagedPartitionDoesNotStopCompactionOfOthers(t *testing.T) {
 		s.seal()
 	}
 	s.now.Add(2 * day)
-	if err := s.Maintain(t.Context()); !errors.Is(err, tsdb.ErrCorrupt) {
-		t.Errorf("Maintain gives %v, want ErrCorrupt", err)
+	if s.maintain(); len(s.files(".raw")) != 2 || len(s.SetAside()) != 1 {
+		t.Errorf("the folder has %v, want one block and the one that is set aside", s.files(""))
 	}
-	s.expectFiles(2)
 }
 
 func TestHistogramSumKeepsItsSign(t *testing.T) {

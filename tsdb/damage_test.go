@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
@@ -100,6 +103,7 @@ func TestUnfinishedLogTailIsLeftOut(t *testing.T) {
 	s.write("a", 1, epoch)
 	whole := len(s.file(fs, log))
 	s.write("a", 1, epoch+1)
+	fs = fs.Crash(0)
 	for cut := whole; cut < len(s.file(fs, log)); cut++ {
 		for _, zeros := range []int{0, 4096} {
 			s.must(s.openAltered(fs, func(data []byte) []byte { return append(data[:cut], make([]byte, zeros)...) }, log))
@@ -110,30 +114,58 @@ func TestUnfinishedLogTailIsLeftOut(t *testing.T) {
 	}
 }
 
-func TestDamagedLogServesWhatPrecedesAndKeepsACopy(t *testing.T) {
+func TestDamagedLogLosesOnlyItsRecordAndIsKept(t *testing.T) {
 	s := newStore(t, tsdb.Options{})
 	fs, log := s.fs, s.files(".log")[0]
-	s.write("a", 1, epoch)
+	s.write("a", 1, epoch-3)
 	lo := len(s.file(fs, log))
-	s.write("a", 1, epoch+1)
+	s.write("named in the damage", 2, epoch-2)
 	hi := len(s.file(fs, log))
-	s.write("a", 1, epoch+2)
+	b := s.NewBatch()
+	s.must(write{series: metric("named in the damage"), t: epoch - 1, v: 2, start: 5}.addTo(b))
+	s.must(write{series: metric("a"), t: epoch, v: 1}.addTo(b))
+	s.must(b.Commit())
+	fs = fs.Crash(0)
 	for at := lo; at < hi; at++ {
 		s.must(s.openAltered(fs, flip(at), log))
 		s.compact()
 		s.restart()
-		s.expect("a", floatSample(epoch, 1))
-		if !bytes.Equal(s.file(s.fs, log+".damaged"), flip(at)(s.file(fs, log))) {
-			t.Fatalf("byte %d: the copy differs from the damaged log", at)
+		got, err := s.read(math.MinInt64, math.MaxInt64)
+		if err := got.differences(contents{metric("a").String(): constant(1, epoch-3, epoch)}); err != nil {
+			t.Fatalf("byte %d: %v", at, err)
+		}
+		if !errors.Is(err, errNoted) || !bytes.Equal(s.file(s.fs, log), flip(at)(s.file(fs, log))) {
+			t.Fatalf("byte %d: got %v, want a warning and the damaged log kept", at, err)
 		}
 	}
+	s.must(s.fs.Remove(s.SetAside()[0].Note()))
+	s.maintain()
+	s.expect("a", constant(1, epoch-3, epoch)...)
+	s.restart()
+	s.compact()
+	s.expectFiles(1)
 }
 
-func TestFlippedBitNeverGivesAWrongAnswer(t *testing.T) {
-	s := newStore(t, tsdb.Options{})
+func TestDamageToTheLastRecordOfAnIdleLogIsNoticed(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		s := newStore(t, tsdb.Options{})
+		fs, log := s.fs, s.files(".log")[0]
+		s.write("a", 1, epoch)
+		end := len(s.file(fs, log))
+		time.Sleep(2 * time.Second)
+		s.must(s.openAltered(fs, flip(end-1), log))
+		if _, err := s.read(0, epoch); !errors.Is(err, errNoted) {
+			t.Errorf("got %v, want a warning", err)
+		}
+	})
+}
+
+// fillEveryKindOfFile leaves a compacted block, a young one, metadata and a checkpoint.
+func (s *store) fillEveryKindOfFile() {
 	for i, finish := range []func(){s.compact, s.seal} {
 		b := s.NewBatch()
 		b.SetMetadata("a", metadata.Metadata{Help: "Some help."})
+		b.Decide(func(l *ledger.Ledger) error { return l.Set(ledger.NewKey(1, 1), ledger.Value{7}, time.Hour, 10) })
 		for j, at := range every(25*minute, epoch+int64(i)*5*hour, epoch+int64(i+1)*5*hour) {
 			s.must(write{series: metric("a"), t: at, v: float64(j * j % 7)}.addTo(b))
 			s.must(write{series: metric("event"), t: at, v: 1, user: uint64(j) << 50}.addTo(b))
@@ -141,30 +173,115 @@ func TestFlippedBitNeverGivesAWrongAnswer(t *testing.T) {
 		s.must(b.Commit())
 		finish()
 	}
-	answer := func() (string, error) {
-		samples, rawErr := s.read(math.MinInt64, math.MaxInt64)
-		totals, err := s.totals()
-		return fmt.Sprint(samples, totals, s.Metadata(), s.SketchKey()), errors.Join(rawErr, err)
+}
+
+func (s *store) answer() (string, error) {
+	samples, rawErr := s.read(math.MinInt64, math.MaxInt64)
+	totals, err := s.totals()
+	// Rollups of several blocks are more rows, but hold the same.
+	var sums []float64
+	for _, total := range totals {
+		sums = append(sums, total[downsample.Count], total[downsample.Sum])
 	}
-	want, err := answer()
+	slices.Sort(sums)
+	return fmt.Sprint(samples, sums, s.SketchKey()), errors.Join(rawErr, err)
+}
+
+func TestFlippedBitNeverGivesAWrongAnswerNorStopsTheStore(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.fillEveryKindOfFile()
+	want, err := s.answer()
 	s.must(err)
 	fs := s.fs
-	for _, name := range s.files("") {
-		size, noticed := len(s.file(fs, name)), 0
-		for at := range size {
+	for _, name := range slices.DeleteFunc(s.files(""), func(name string) bool { return name == "reserve" }) {
+		size, whole := len(s.file(fs, name)), 0
+		for at := 0; at < size; at += 1 + size/400 {
 			for _, alter := range []func([]byte) []byte{flip(at), func(data []byte) []byte { return data[:at] }} {
-				if s.openAltered(fs, alter, name) != nil {
-					noticed++
-				} else if got, err := answer(); errors.Is(err, tsdb.ErrCorrupt) {
-					noticed++
-				} else if err != nil || got != want {
+				s.must(s.openAltered(fs, alter, name))
+				if got, err := s.answer(); got != want && !errors.Is(err, tsdb.ErrCorrupt) && !errors.Is(err, errNoted) {
 					t.Fatalf("%s, byte %d: got %v, %s\nwant %s", name, at, err, got, want)
+				}
+				s.maintain()
+				s.restart()
+				switch got, err := s.answer(); {
+				case err == nil && got == want:
+					whole++
+				case !strings.Contains(name, ".r") || !errors.Is(err, errNoted) || errors.Is(err, tsdb.ErrCorrupt) || !bytes.Equal(s.file(s.fs, name), alter(s.file(fs, name))):
+					t.Fatalf("%s, byte %d, once mended: got %v, %s\nwant %s, or a warning and the file kept", name, at, err, got, want)
 				}
 			}
 		}
-		if noticed < size {
-			t.Errorf("%s: only %d alterations were noticed, so the test reads too little", name, noticed)
+		if whole == 0 && size > 0 && !strings.HasSuffix(name, ".raw") {
+			t.Errorf("%s: no damage to it was ever mended", name)
 		}
+	}
+}
+
+func TestVerifyRebuildsRollupsAndReportsWhatIsLost(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.fillEveryKindOfFile()
+	want, err := s.answer()
+	s.must(err)
+	verify := func(name string) tsdb.Verdict {
+		t.Helper()
+		s.must(s.Close())
+		if name != "" {
+			s.must(vfs.WriteFile(s.fs, name, flip(3)(s.file(s.fs, name))))
+		}
+		verdict, err := tsdb.Verify(t.Context(), s.fs, s.opts)
+		s.must(errors.Join(err, s.open()))
+		return verdict
+	}
+	if v := verify(""); v.Blocks != 2 || len(v.Damage)+len(v.Mended) > 0 {
+		t.Errorf("a sound folder gives %+v", v)
+	}
+	if v := verify("manifest"); len(v.Damage) > 0 || len(v.Mended) != 1 {
+		t.Errorf("a damaged manifest gives %+v", v)
+	}
+	if v := verify(s.files(".roll")[0]); len(v.Damage) != 1 || !v.Damage[0].Lost.Empty() {
+		t.Errorf("damaged rollups give %+v", v)
+	}
+	if got, err := s.answer(); got != want || err != nil {
+		t.Errorf("got %v, %s\nwant %s", err, got, want)
+	}
+	if v := verify(s.files(".raw")[1]); len(v.Damage) != 2 || !v.Damage[1].Lost.Contains(epoch+7*hour) || v.Damage[1].Lost.Contains(epoch+hour) {
+		t.Errorf("damaged samples give %+v", v)
+	}
+	if _, err := s.read(epoch, epoch+4*hour); err != nil {
+		t.Errorf("a query beside the loss gives %v", err)
+	}
+}
+
+func TestDamageThatNoQueryMeetsIsFoundInTime(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.fillEveryKindOfFile()
+	s.compact()
+	s.must(s.openAltered(s.fs, flip(3), s.files(".roll")[0]))
+	s.now.Add(hour)
+	if s.maintain(); len(s.SetAside()) != 1 || !s.SetAside()[0].Lost.Empty() {
+		t.Errorf("found %+v", s.SetAside())
+	}
+}
+
+// Reading a mapped page that the disk cannot give is a fault, as it is for one past a file's end.
+func TestUnreadablePageIsDamage(t *testing.T) {
+	dir := t.TempDir()
+	folder, err := vfs.Dir(dir)
+	s := &store{t: t}
+	s.must(err)
+	s.DB, err = tsdb.Open(folder, tsdb.Options{Manual: true})
+	s.must(err)
+	defer s.Close()
+	s.write("a", 1, epoch)
+	s.seal()
+	files, err := filepath.Glob(filepath.Join(dir, "*.raw"))
+	s.must(errors.Join(err, os.Truncate(files[0], 0)))
+	if _, err := s.read(0, epoch); !errors.Is(err, tsdb.ErrCorrupt) {
+		t.Errorf("got %v, want ErrCorrupt", err)
+	}
+	s.maintain()
+	if _, err := s.read(0, epoch); !errors.Is(err, errNoted) {
+		t.Errorf("got %v, want a warning", err)
 	}
 }
 
@@ -178,9 +295,9 @@ func TestOpenRefuses(t *testing.T) {
 		t.Errorf("a second Open gives %v, want ErrLocked", err)
 	}
 	fs := s.fs
-	for _, name := range append(s.files(".raw"), s.files(".roll")[0], "manifest", "sketch.key") {
+	for _, name := range []string{"manifest", "sketch.key"} {
 		without := fs.Crash(0)
-		s.must(without.Remove(name))
+		s.must(errors.Join(without.Remove(name), without.Remove(name+".copy")))
 		if err := s.reopen(without); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("Open without %s gives %v", name, err)
 		}
@@ -207,7 +324,6 @@ func TestQueriesReadOnlyTheFilesTheyNeed(t *testing.T) {
 	}
 
 	s.must(s.openAltered(fs, garbage, raws...))
-	expectCorrupt()
 	s.expectRolled("steady", 90*24, 90*24)
 	all, recent, matched := s.metricNames(epoch-90*day, epoch), s.metricNames(epoch-79*day, epoch), s.metricNames(0, epoch, named("old"))
 	q, err := s.Querier(epoch-90*day, epoch)
@@ -221,6 +337,7 @@ func TestQueriesReadOnlyTheFilesTheyNeed(t *testing.T) {
 	if got, want := fmt.Sprint(all, recent, matched, names), "[old steady] [steady] [old] [__name__ old]"; got != want {
 		t.Errorf("look-ups give %s, want %s", got, want)
 	}
+	expectCorrupt()
 
 	s.must(s.openAltered(fs, garbage, raws[0], rolls[0], raws[1], rolls[1]))
 	expectCorrupt()

@@ -8,7 +8,12 @@
 // which is also the moment that its log or its predecessors stop existing.
 //
 // Logs, and the blocks that come of them, are layers: where two have a sample of one
-// series at one time, the newer wins. A query reads a snapshot of all layers.
+// series at one time, the newer wins. A query reads a snapshot of all layers. A deletion
+// is a layer too, which hides a part of the older ones until they have been rewritten, and an
+// [Import] is layers that one change to the manifest adds.
+//
+// A block in which a read meets damage leaves the snapshots at once, and is then replaced by
+// what can be saved of it. Damaged files are never removed: see [Damage].
 //
 // The subpackages, from the bottom: vfs (files), wal (the log), codec (columns),
 // index (labels), raw (decoded samples), head, block, ledger (what ingest remembers),
@@ -16,6 +21,7 @@
 package tsdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -82,6 +88,9 @@ type Options struct {
 	Memory int64
 	// Manual leaves all sealing, compaction and expiry to calls of Seal, Maintain and Compact.
 	Manual bool
+
+	// parent is the store whose folder the stage of an import shares.
+	parent *DB
 }
 
 // A layer is a log and the head that holds what it says.
@@ -115,31 +124,39 @@ type DB struct {
 	publishMu sync.Mutex // one change to the manifest at a time
 	mu        sync.RWMutex
 
-	graceUntil  int64         // under compactMu: when a changed retention starts to apply, or 0
-	expiredAt   block.Cutoffs // under compactMu: the latest cutoffs at the last expiry
-	ledger      ledger.Ledger // under writeMu
-	sealFailure failure       // under sealMu
-	manifest    manifest      // under publishMu
-	unlisted    []uint64      // under publishMu: blocks that the manifest on disk may or may not name
+	graceUntil             int64         // under compactMu: when a changed retention starts to apply, or 0
+	expiredAt              block.Cutoffs // under compactMu: the latest cutoffs at the last expiry
+	ledger                 ledger.Ledger // under writeMu
+	sealFailure            failure       // under sealMu
+	scrubbedAt             int64         // under compactMu
+	manifestSize, reserved int           // under publishMu
+	reserveSpent           bool          // under publishMu
+	mended                 []string      // what Open has done about damage to small files
+	unlisted               []uint64      // under publishMu: blocks that the manifest on disk may or may not name
 
 	// Under mu. The lists are replaced, never changed.
-	active *layer // replaced only under writeMu too
-	frozen []*layer
-	blocks []*block.Block
-	nextID uint64
-	closed bool
+	active   *layer   // replaced only under writeMu too
+	manifest manifest // replaced only under publishMu too
+	frozen   []*layer
+	blocks   []*block.Block
+	nextID   uint64
+	closed   bool
 	// closedThrough is the latest hour that expiry has begun to roll up. It changes only under writeMu too.
-	closedThrough int64
-	ignoredLabel  string
+	closedThrough         int64
+	ignoredLabel          string
+	notes, unwrittenNotes []Damage
 
-	stop       context.CancelFunc
-	background sync.WaitGroup
-	wakeSealer chan struct{}
+	stop                       context.CancelFunc
+	background                 sync.WaitGroup
+	wakeSealer, wakeMaintainer chan struct{}
 }
 
 func (db *DB) now() int64 { return db.opts.Now().UnixMilli() }
 
 func (db *DB) newID() uint64 {
+	if db.opts.parent != nil {
+		return db.opts.parent.newID()
+	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.nextID++
@@ -151,6 +168,13 @@ func (db *DB) sources() (blocks []*block.Block, frozen []*layer, active *layer) 
 	db.mu.RLock()
 	defer db.mu.RUnlock()
 	return db.blocks, db.frozen, db.active
+}
+
+// listed returns the manifest as it is now.
+func (db *DB) listed() manifest {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	return db.manifest
 }
 
 // Close stops background work and syncs the log. The next Open replays it.
@@ -167,7 +191,9 @@ func (db *DB) Close() error {
 	db.closed = true
 	var err error
 	if db.active != nil {
-		err = db.active.log.Close()
+		err = db.active.log.Sync()
+		db.active.log.Vouch()
+		err = cmp.Or(err, db.active.log.Close())
 	}
 	for _, b := range db.blocks {
 		err = errors.Join(err, b.Release())
@@ -190,12 +216,13 @@ func (db *DB) Snapshot() (*view.Snapshot, error) {
 	if db.closed {
 		return nil, unavailable(errClosed)
 	}
-	heads := make([]*head.Head, 0, len(db.frozen)+1)
+	heads := make([]view.Head, 0, len(db.frozen)+1)
 	for _, l := range db.frozen {
-		heads = append(heads, l.head)
+		heads = append(heads, view.Head{Head: l.head, Layer: l.id})
 	}
-	snapshot := view.NewSnapshot(db.blocks, append(heads, db.active.head))
-	snapshot.Ignored = db.ignoredLabel
+	blocks, gaps := db.served()
+	snapshot := view.NewSnapshot(blocks, append(heads, view.Head{Head: db.active.head, Layer: db.active.id}))
+	snapshot.Tombstones, snapshot.Gaps, snapshot.Ignored = db.manifest.Tombstones, gaps, db.ignoredLabel
 	return snapshot, nil
 }
 

@@ -26,7 +26,7 @@ import (
 // expectFiles checks that the folder has the manifest, the key, one log, so many blocks and nothing else.
 func (s *store) expectFiles(blocks int) {
 	s.t.Helper()
-	if len(s.files("")) != 3+2*blocks || len(s.files(".raw")) != blocks || len(s.files(".roll")) != blocks {
+	if len(s.files("")) != 6+2*blocks || len(s.files(".raw")) != blocks || len(s.files(".roll")) != blocks {
 		s.t.Fatalf("the folder has %v, want %d blocks and no leftovers", s.files(""), blocks)
 	}
 }

@@ -3,7 +3,6 @@ package tsdb
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -110,7 +109,7 @@ func (db *DB) noteApplied(due *expiry) error {
 	if due == nil || db.graceUntil == 0 {
 		return nil
 	}
-	if err := db.publish(change{retention: due.retention.String()}); err != nil {
+	if err := db.publish(change{edit: func(m *manifest) { m.Retention = due.retention.String() }}); err != nil {
 		return err
 	}
 	db.graceUntil = 0
@@ -129,8 +128,7 @@ func (db *DB) expireIfDue(ctx context.Context) error {
 		return db.noteApplied(due)
 	}
 	err := db.rewrite(ctx, due, withNeighbours)
-	// Damage will not have mended in a minute.
-	if err == nil || errors.Is(err, ErrCorrupt) {
+	if err == nil {
 		db.expiredAt = cutoffs
 	}
 	return err

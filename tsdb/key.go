@@ -1,7 +1,6 @@
 package tsdb
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,21 +37,40 @@ func (db *DB) loadKey() (err error) {
 		return fmt.Errorf("the sketch key is %s, but the stored events were hashed under %s: restore %s, or set sketch_key_file to that key",
 			db.key.ID(), db.manifest.KeyID, keyFile)
 	}
-	return db.publish(change{keyID: db.key.ID()})
+	return db.publish(change{edit: func(m *manifest) { m.KeyID = db.key.ID() }})
 }
 
+// ownKey returns the folder's key, which it makes if there is none. The
+// manifest's name for the key serves as the checksum of the file and its copy.
 func (db *DB) ownKey() (downsample.Key, error) {
-	secret, err := vfs.ReadFile(db.fs, keyFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		secret = []byte(rand.Text() + "\n")
-		err = vfs.WriteFile(db.fs, keyFile, secret)
+	key, err := readKey(db.fs, keyFile)
+	second, secondErr := readKey(db.fs, keyFile+copySuffix)
+	switch {
+	case err != nil && !isDamage(err):
+		return key, err
+	case secondErr != nil && !isDamage(secondErr):
+		return key, secondErr
+	case secondErr == nil && second.ID() == db.manifest.KeyID && key != second:
+		db.keepDamaged(keyFile, "was restored from its copy")
+		return second, vfs.WriteFile(db.fs, keyFile, second.Spell())
+	case errors.Is(err, fs.ErrNotExist):
+		key = downsample.NewKey()
+		err = vfs.WriteFile(db.fs, keyFile, key.Spell())
 	}
+	if err != nil || key == second {
+		return key, err
+	}
+	return key, vfs.WriteFile(db.fs, keyFile+copySuffix, key.Spell())
+}
+
+func readKey(folder vfs.FS, name string) (downsample.Key, error) {
+	secret, err := vfs.ReadFile(folder, name)
 	if err != nil {
 		return downsample.Key{}, err
 	}
 	key, err := downsample.ParseKey(secret)
 	if err != nil {
-		return downsample.Key{}, fmt.Errorf("%s: %w", keyFile, err)
+		return key, fmt.Errorf("%s: %w: %w", name, err, ErrCorrupt)
 	}
 	return key, nil
 }

@@ -2,9 +2,7 @@ package tsdb
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -50,13 +48,22 @@ func (db *DB) startBackground(ctx context.Context) {
 	if !db.opts.Manual {
 		db.wakeSealer <- struct{}{}
 		every(sealInterval, db.wakeSealer, "seal", db.sealIfDue)
-		every(maintainInterval, nil, "compact", db.Maintain)
+		every(maintainInterval, db.wakeMaintainer, "compact", db.Maintain)
+	}
+}
+
+// wake has a background job run soon.
+func wake(job chan<- struct{}) {
+	select {
+	case job <- struct{}{}:
+	default:
 	}
 }
 
 // syncActive makes unsynced commits durable.
 func (db *DB) syncActive(context.Context) error {
 	_, _, active := db.sources()
+	defer active.log.Vouch()
 	return db.sync(active.log)
 }
 
@@ -74,16 +81,25 @@ func (db *DB) sealIfDue(ctx context.Context) error {
 
 // Seal puts all that has been committed into blocks.
 func (db *DB) Seal(ctx context.Context) error {
+	_, err := db.insertLayers(ctx, 0)
+	return err
+}
+
+// insertLayers returns the IDs of n layers that are newer than all that has been committed, which it seals.
+func (db *DB) insertLayers(ctx context.Context, n int) ([]uint64, error) {
 	db.writeMu.Lock()
-	err := errClosed
+	layers, err := make([]uint64, n), errClosed
+	for i := range layers {
+		layers[i] = db.newID()
+	}
 	if !db.closed {
 		err = db.rotate()
 	}
 	db.writeMu.Unlock()
 	if err != nil {
-		return unavailable(err)
+		return nil, unavailable(err)
 	}
-	return db.sealFrozen(ctx)
+	return layers, db.sealFrozen(ctx)
 }
 
 func (db *DB) sealFrozenOrReport() error {
@@ -118,7 +134,7 @@ func (db *DB) sealFrozen(ctx context.Context) error {
 
 func (db *DB) sealLayer(ctx context.Context, l *layer) error {
 	started := time.Now()
-	if err := db.writeCheckpoint(l); err != nil {
+	if err := db.writeCheckpoint(l.id, l.checkpoint.entries); err != nil {
 		return err
 	}
 	shares, err := compact.Shares(l.head)
@@ -151,87 +167,4 @@ func (db *DB) finished(job string, started time.Time, blocks ...block.Meta) {
 		db.opts.Logger.Info("wrote a block", "job", job, "id", meta.ID, "series", meta.Series, "samples", meta.FineRows,
 			"bytes", meta.Size(), "took", time.Since(started).Round(time.Millisecond))
 	}
-}
-
-// Maintain does the compaction and expiry that are due. It runs every minute by itself.
-func (db *DB) Maintain(ctx context.Context) error {
-	db.compactMu.Lock()
-	defer db.compactMu.Unlock()
-	if db.closed {
-		return unavailable(errClosed)
-	}
-	// No failure holds up another partition.
-	err := db.expireIfDue(ctx)
-	blocks, _, _ := db.sources()
-	for _, partition := range compact.Partitions(blocks) {
-		err = errors.Join(err, db.settle(ctx, compact.Partition(partition[0].Span.Hi)))
-	}
-	return err
-}
-
-// settle merges a partition's blocks until none are worth it.
-func (db *DB) settle(ctx context.Context, partition downsample.Span) error {
-	for {
-		blocks, _, _ := db.sources()
-		blocks = slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return !b.Span.Overlaps(partition) })
-		picked := compact.Pick(blocks, db.now())
-		if picked == nil {
-			return nil
-		}
-		if err := db.merge(ctx, picked, nil); err != nil {
-			return err
-		}
-	}
-}
-
-// Compact seals all that has been committed, merges each partition into one block, and
-// applies retention. With expireNow, a newly shortened retention gets no grace.
-func (db *DB) Compact(ctx context.Context, expireNow bool) error {
-	db.compactMu.Lock()
-	defer db.compactMu.Unlock()
-	var due *expiry
-	if now := db.now(); expireNow || now >= db.graceUntil {
-		due = &expiry{retention: db.retention.Load(), now: now}
-	}
-	return db.rewrite(ctx, due, func(partition, expiring []*block.Block) []*block.Block {
-		if len(expiring) == 0 && len(partition) == 1 && partition[0].Compacted {
-			return nil
-		}
-		return partition
-	})
-}
-
-// rewrite seals, and then merges the blocks that pick chooses from each partition,
-// given those in which something has expired. It runs under compactMu.
-func (db *DB) rewrite(ctx context.Context, due *expiry, pick func(partition, expiring []*block.Block) []*block.Block) error {
-	// Late samples must reach their hours' rollups while the raw samples are there.
-	db.closeHours(due)
-	if err := db.Seal(ctx); err != nil {
-		return err
-	}
-	var failures error
-	blocks, _, _ := db.sources()
-	for _, partition := range compact.Partitions(blocks) {
-		expiring, err := due.among(partition)
-		if picked := pick(partition, expiring); err == nil && picked != nil {
-			err = db.merge(ctx, picked, due)
-		}
-		failures = errors.Join(failures, err)
-	}
-	return errors.Join(failures, db.noteApplied(due))
-}
-
-// merge replaces blocks with one, less what has expired if due is not nil. It runs under compactMu.
-func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) error {
-	started, id := time.Now(), db.newID()
-	meta, err := compact.Merge(ctx, db.fs, id, blocks, due.cutoffs)
-	if err != nil {
-		db.removeBlock(id)
-		return fmt.Errorf("compact: %w", err)
-	}
-	if err := db.publish(change{added: []block.Meta{meta}, replaced: blocks}); err != nil {
-		return err
-	}
-	db.finished("compact", started, meta)
-	return nil
 }

@@ -1,12 +1,16 @@
 package tsdb
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -25,26 +29,60 @@ type manifest struct {
 	// KeyID names the sketch key.
 	KeyID string `json:"key_id"`
 	// Checkpoints are the IDs of the ledger's files, oldest first.
-	Checkpoints []uint64     `json:"checkpoints,omitempty"`
-	Blocks      []block.Meta `json:"blocks"`
+	Checkpoints []uint64         `json:"checkpoints,omitempty"`
+	Blocks      []block.Meta     `json:"blocks"`
+	Tombstones  []view.Tombstone `json:"tombstones,omitempty"`
+	Imports     []Receipt        `json:"imports,omitempty"`
 }
 
-// loadManifest reads the manifest, or starts a new store if the folder has none.
+// loadManifest reads the manifest or its copy, or starts a new store if the folder has neither.
 func (db *DB) loadManifest(names []string) error {
-	if slices.Contains(names, manifestFile) {
-		err := readChecked(db.fs, manifestFile, &db.manifest)
-		if db.manifest.Format != formatVersion && (err == nil || db.manifest.Format != 0) {
-			return fmt.Errorf("the data folder has format %d, and this version of Rollcall reads format %d", db.manifest.Format, formatVersion)
+	var first, second manifest
+	firstErr, secondErr := readChecked(db.fs, manifestFile, &first), readChecked(db.fs, manifestFile+copySuffix, &second)
+	if format := cmp.Or(first.Format, second.Format, formatVersion); format != formatVersion {
+		return fmt.Errorf("the data folder has format %d, and this version of Rollcall reads format %d", format, formatVersion)
+	}
+	switch {
+	case firstErr == nil:
+		db.manifest = first
+	case !isDamage(firstErr):
+		return firstErr
+	case secondErr == nil:
+		db.manifest = second
+		db.keepDamaged(manifestFile, "was restored from its copy")
+	case !errors.Is(firstErr, fs.ErrNotExist) || !errors.Is(secondErr, fs.ErrNotExist):
+		return errors.Join(firstErr, secondErr)
+	default:
+		if i := slices.IndexFunc(names, func(name string) bool { _, _, ok := parseFileName(name); return ok }); i >= 0 {
+			return fmt.Errorf("the data folder has %s but no %s: %w", names[i], manifestFile, ErrCorrupt)
 		}
+		db.manifest = manifest{Format: formatVersion, Retention: db.retention.Load().String()}
+		return db.writeManifest(db.manifest)
+	}
+	if firstErr == nil && errors.Is(secondErr, ErrCorrupt) {
+		db.keepDamaged(manifestFile+copySuffix, "was written again")
+	}
+	// A crash may have left the copy a step behind, naming files that are about to be removed.
+	if db.manifestSize = len(checked(db.manifest)); bytes.Equal(checked(first), checked(second)) {
+		return nil
+	}
+	err := db.writeManifest(db.manifest)
+	if isDiskFull(err) {
+		err = db.spendReserve(func() error { return db.writeManifest(db.manifest) })
+	}
+	return err
+}
+
+// isDamage reports whether a file could not be read because of what has happened to it.
+func isDamage(err error) bool { return errors.Is(err, ErrCorrupt) || errors.Is(err, fs.ErrNotExist) }
+
+func (db *DB) writeManifest(m manifest) error {
+	data := checked(m)
+	if err := vfs.WriteFile(db.fs, manifestFile, data); err != nil {
 		return err
 	}
-	for _, name := range names {
-		if _, _, ok := parseFileName(name); ok {
-			return fmt.Errorf("the data folder has %s but no %s: %w", name, manifestFile, ErrCorrupt)
-		}
-	}
-	db.manifest = manifest{Format: formatVersion, Retention: db.retention.Load().String()}
-	return writeChecked(db.fs, manifestFile, db.manifest)
+	db.manifestSize = len(data)
+	return vfs.WriteFile(db.fs, manifestFile+copySuffix, data)
 }
 
 // A change is one atomic step from one set of sources to the next.
@@ -54,8 +92,8 @@ type change struct {
 	// They replace either some blocks or the oldest frozen layer.
 	replaced []*block.Block
 	sealed   *layer
-	// These replace the manifest's, if they are set.
-	retention, keyID string
+	// edit may change the rest of the manifest. It must replace lists, not change them.
+	edit func(*manifest)
 }
 
 // publish makes a change durable and then visible, and removes what it replaces.
@@ -64,16 +102,24 @@ func (db *DB) publish(c change) error {
 	defer db.publishMu.Unlock()
 	blocks, _, _ := db.sources()
 	blocks = slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return slices.Contains(c.replaced, b) })
-	opened, err := db.openBlocks(c.added)
+	added := slices.DeleteFunc(slices.Clone(c.added), func(meta block.Meta) bool {
+		if meta.Span.Empty() {
+			db.removeBlock(meta.ID)
+		}
+		return meta.Span.Empty()
+	})
+	opened, err := db.openBlocks(added)
 	blocks = append(blocks, opened...)
 	slices.SortFunc(blocks, func(a, b *block.Block) int { return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.ID, b.ID)) })
 
 	next := db.manifest
-	next.Blocks, next.Retention = nil, cmp.Or(c.retention, next.Retention)
+	next.Blocks = nil
 	for _, b := range blocks {
 		next.Blocks = append(next.Blocks, b.Meta)
 	}
-	next.KeyID = cmp.Or(c.keyID, next.KeyID)
+	if c.edit != nil {
+		c.edit(&next)
+	}
 	var outdated []uint64
 	if c.sealed != nil {
 		next.SealedThrough = c.sealed.id
@@ -85,26 +131,31 @@ func (db *DB) publish(c change) error {
 		}
 	}
 	if err == nil {
+		err = db.writeNotes()
+	}
+	if err == nil {
 		// Or the manifest could outlive, in a crash, the names of its blocks.
 		err = db.fs.SyncDir()
 	}
 	if err == nil {
-		err = writeChecked(db.fs, manifestFile, next)
+		err = db.writeManifest(next)
 	}
 	if err != nil {
 		// The new manifest may have taken the old one's place all the same.
 		for _, b := range opened {
-			db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())
+			err = errors.Join(err, b.Release())
 		}
-		if writeChecked(db.fs, manifestFile, db.manifest) == nil {
+		for _, meta := range added {
+			db.unlisted = append(db.unlisted, meta.ID)
+		}
+		if db.isOnDisk(db.manifest, err) || db.writeManifest(db.manifest) == nil {
 			db.removeUnlisted()
 		}
 		return err
 	}
 
-	db.manifest = next
 	db.mu.Lock()
-	db.blocks = blocks
+	db.manifest, db.blocks = next, blocks
 	if c.sealed != nil {
 		db.frozen = slices.Clone(db.frozen[1:])
 	}
@@ -120,21 +171,30 @@ func (db *DB) publish(c change) error {
 		db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())
 	}
 	db.removeUnlisted()
+	db.keepReserve(db.manifestSize)
 	return err
 }
 
+// isOnDisk reports whether both files still hold m after a full disk has refused its successor,
+// so that the blocks of that can give their space back at once.
+func (db *DB) isOnDisk(m manifest, failure error) bool {
+	holds := func(name string) bool {
+		data, err := vfs.ReadFile(db.fs, name)
+		return err == nil && bytes.Equal(data, checked(m))
+	}
+	return isDiskFull(failure) && holds(manifestFile) && holds(manifestFile+copySuffix) && db.fs.SyncDir() == nil
+}
+
+// openBlocks returns, also with an error, the blocks that it has opened.
 func (db *DB) openBlocks(metas []block.Meta) (opened []*block.Block, err error) {
 	for _, meta := range metas {
-		if !meta.Span.Empty() && err == nil {
-			var b *block.Block
-			if b, err = block.Open(db.fs, meta); err == nil {
-				opened = append(opened, b)
-				continue
-			}
+		b, err := db.openBlock(meta)
+		if err != nil {
+			return opened, err
 		}
-		db.removeBlock(meta.ID)
+		opened = append(opened, b)
 	}
-	return opened, err
+	return opened, nil
 }
 
 func (db *DB) removeUnlisted() {

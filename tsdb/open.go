@@ -32,8 +32,16 @@ func parseFileName(name string) (id uint64, isLog, ok bool) {
 	return id, name == logFile(id), err == nil && (name == logFile(id) || name == ledgerFile(id) || slices.Contains(blockFiles[:], name))
 }
 
+func isBlockFile(name string) bool {
+	id, _, _ := parseFileName(name)
+	names := block.Files(id)
+	return slices.Contains(names[:], name)
+}
+
 // Open opens a data folder, or starts one, and replays what was not sealed.
-func Open(folder vfs.FS, opts Options) (*DB, error) {
+func Open(folder vfs.FS, opts Options) (*DB, error) { return open(folder, opts, (*DB).loadKey) }
+
+func open(folder vfs.FS, opts Options, loadKey func(*DB) error) (*DB, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	opts.HeadBytes = cmp.Or(opts.HeadBytes, defaultHeadBytes)
 	if opts.Now == nil {
@@ -44,9 +52,13 @@ func Open(folder vfs.FS, opts Options) (*DB, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	db := &DB{fs: folder, opts: opts, lock: lock, stop: stop, wakeSealer: make(chan struct{}, 1), closedThrough: downsample.Never}
+	db := &DB{fs: folder, opts: opts, lock: lock, stop: stop, closedThrough: downsample.Never}
+	db.wakeSealer, db.wakeMaintainer, db.scrubbedAt = make(chan struct{}, 1), make(chan struct{}, 1), db.now()
 	db.retention.Store(&opts.Retention)
-	if err := db.load(); err != nil {
+	if err = db.load(); err == nil {
+		err = loadKey(db)
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	db.metrics = newMetrics(db)
@@ -62,26 +74,17 @@ func (db *DB) load() error {
 	if err := db.loadManifest(names); err != nil {
 		return err
 	}
-	if err := db.metadata.load(db.fs); err != nil {
+	if err := db.loadNotes(names); err != nil {
 		return err
 	}
-	listed := map[string]bool{}
-	db.nextID = db.manifest.SealedThrough
-	for _, id := range db.manifest.Checkpoints {
-		if err := db.loadCheckpoint(id); err != nil {
-			return err
-		}
-		listed[ledgerFile(id)] = true
+	if err := db.metadata.load(db.fs); errors.Is(err, ErrCorrupt) {
+		db.keepDamaged(metadataFileName, "starts empty, until senders describe their metrics again")
+	} else if err != nil {
+		return err
 	}
-	for _, meta := range db.manifest.Blocks {
-		b, err := block.Open(db.fs, meta)
-		if err != nil {
-			return fmt.Errorf("open block %d: %w", meta.ID, err)
-		}
-		db.blocks, db.nextID = append(db.blocks, b), max(db.nextID, meta.ID)
-		for _, name := range block.Files(meta.ID) {
-			listed[name] = true
-		}
+	listed, err := db.loadListed()
+	if err != nil {
+		return err
 	}
 
 	var logs []uint64
@@ -112,13 +115,49 @@ func (db *DB) load() error {
 	}
 	db.remove(leftovers...)
 	db.startGrace()
-	return db.loadKey()
+	if err := db.writeNotes(); err != nil {
+		db.opts.Logger.Warn("cannot write a note on damage yet", "err", err)
+	}
+	if reserve, err := vfs.ReadFile(db.fs, reserveFile); err == nil {
+		db.reserved = len(reserve)
+	}
+	db.keepReserve(db.manifestSize)
+	return nil
+}
+
+// loadListed loads what the manifest names, and returns the names of its files.
+func (db *DB) loadListed() (listed map[string]bool, err error) {
+	listed, db.nextID = map[string]bool{}, max(db.nextID, db.manifest.SealedThrough)
+	for _, id := range db.manifest.Checkpoints {
+		if err := db.loadCheckpoint(id); isDamage(err) {
+			db.opts.Logger.Error("a part of the ledger is damaged, and is set aside: events that are sent again may count twice", "err", err)
+			db.note(Damage{ID: id, Cause: err.Error()})
+		} else if err != nil {
+			return nil, err
+		}
+		listed[ledgerFile(id)], db.nextID = true, max(db.nextID, id)
+	}
+	for _, meta := range db.manifest.Blocks {
+		b, err := db.openBlock(meta)
+		if err != nil {
+			return nil, fmt.Errorf("open block %d: %w", meta.ID, err)
+		}
+		db.blocks, db.nextID = append(db.blocks, b), max(db.nextID, meta.ID, meta.Layer, meta.PurgedThrough)
+		for _, name := range block.Files(meta.ID) {
+			listed[name] = true
+		}
+	}
+	for _, t := range db.manifest.Tombstones {
+		db.nextID = max(db.nextID, t.Layer)
+		wake(db.wakeMaintainer)
+	}
+	return listed, nil
 }
 
 func (db *DB) replay(id uint64, catalog *head.Catalog) error {
 	replayed := &layer{id: id, head: head.New(catalog)}
 	var ids []uint32
-	tail, err := wal.Replay(db.fs, logFile(id), func(record []byte) error {
+	flaws, err := wal.Replay(db.fs, logFile(id), func(record []byte) error {
 		r := codec.NewReader(record)
 		return cmp.Or(db.ledger.Replay(r.Bytes(), db.opts.Now()), applyRecord(replayed.head, r.Rest(), &ids))
 	})
@@ -126,25 +165,29 @@ func (db *DB) replay(id uint64, catalog *head.Catalog) error {
 		return err
 	}
 	db.frozen = append(db.frozen, db.freeze(replayed, false))
-	switch {
-	case tail.Damaged:
-		kept := logFile(id) + ".damaged"
-		db.opts.Logger.Error("the log is damaged: what follows the damage is not served, and a copy is kept",
-			"file", logFile(id), "offset", tail.Offset, "bytes", tail.Bytes, "copy", kept)
-		data, err := vfs.ReadFile(db.fs, logFile(id))
-		if err != nil {
-			return err
-		}
-		return vfs.WriteFile(db.fs, kept, data)
-	case tail.Bytes > 0:
-		db.opts.Logger.Warn("the log ends in an unfinished write, which is left out", "file", logFile(id), "offset", tail.Offset, "bytes", tail.Bytes)
+	if len(flaws.Damaged) > 0 && !db.isNoted(id) {
+		// Late samples may be of any age.
+		damage := Damage{id, fmt.Sprintf("%s at offset %d: checksum mismatch", logFile(id), flaws.Damaged[0]), db.upToNow()}
+		db.note(damage)
+		db.opts.Logger.Error("the log is damaged, and is set aside: what could be read is served, and queries warn until the note is removed",
+			"file", logFile(id), "offsets", flaws.Damaged, "note", damage.Note())
+	}
+	if flaws.TailBytes > 0 {
+		db.opts.Logger.Warn("the log ends in an unfinished write, which is left out", "file", logFile(id), "offset", flaws.TailOffset, "bytes", flaws.TailBytes)
 	}
 	return nil
 }
 
-// remove removes files that nothing refers to. If it fails, the next Open tries again.
+// remove removes files that nothing refers to, unless they are damaged. If it fails, the next Open tries again.
 func (db *DB) remove(names ...string) {
 	for _, name := range names {
+		id, _, isNumbered := parseFileName(name)
+		db.mu.RLock()
+		isKept := isNumbered && db.isNoted(id)
+		db.mu.RUnlock()
+		if isKept {
+			continue
+		}
 		if err := db.fs.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			db.opts.Logger.Warn("cannot remove a file that is no longer needed", "file", name, "err", err)
 		}

@@ -51,7 +51,7 @@ func appendExtras(dst []byte, e extras) []byte {
 
 // applyRecord adds the samples of a record, past its ledger entries, to a head.
 // When replaying, ids maps the
-// log's IDs to those of the head's catalog; otherwise it is nil, as they are the same.
+// log's IDs to one more than those of the head's catalog; otherwise it is nil, as they are the same.
 func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 	samples := codec.NewReader(record)
 	names, runs := codec.NewReader(samples.Bytes()), codec.NewReader(samples.Bytes())
@@ -60,7 +60,7 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 		if logged >= len(*ids) {
 			*ids = raw.Put(*ids, logged, 0)
 		}
-		(*ids)[logged] = h.Catalog.Add(names.Bytes(), Alias{})
+		(*ids)[logged] = h.Catalog.Add(names.Bytes(), Alias{}) + 1
 	}
 
 	a := h.Appender()
@@ -70,10 +70,12 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 		switch id += runs.Varint(); {
 		case ids == nil:
 			a.Select(uint32(id))
-		case uint64(id) < uint64(len(*ids)):
-			a.Select((*ids)[id])
+		case uint64(id) < uint64(len(*ids)) && (*ids)[id] != 0:
+			a.Select((*ids)[id] - 1)
 		default:
-			return ErrCorrupt
+			// A damaged record had this series' name.
+			t += skipSamples(&samples, runs.Uvarint())
+			continue
 		}
 		for range runs.Uvarint() {
 			header := samples.Uvarint()
@@ -86,6 +88,23 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 		}
 	}
 	return samples.Err()
+}
+
+// skipSamples passes over some samples, and returns how much later the last one is.
+func skipSamples(r *codec.Reader, count uint64) (elapsed int64) {
+	for ; count > 0 && r.More(); count-- {
+		header, flags := r.Uvarint(), byte(0)
+		if elapsed, _ = elapsed+codec.Unzigzag(header>>1), r.Uint64(); header&1 != 0 {
+			flags = r.Byte()
+		}
+		if flags&extraStart != 0 {
+			r.Varint()
+		}
+		if flags&(extraNote|extraHistogram) != 0 {
+			r.Bytes()
+		}
+	}
+	return elapsed
 }
 
 func applyExtras(a *head.Appender, r *codec.Reader) {

@@ -23,6 +23,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -69,6 +70,9 @@ func inFakeTime(t *testing.T, test func(*testing.T)) {
 	})
 	synctest.Test(t, test)
 }
+
+// errNoted stands for a warning that data may be missing.
+var errNoted = errors.New("the answer warns of a gap")
 
 func (s *store) must(err error) {
 	s.t.Helper()
@@ -199,6 +203,11 @@ func (s *store) read(mint, maxt int64, matchers ...*labels.Matcher) (contents, e
 		}
 		if it.Err() != nil {
 			return nil, it.Err()
+		}
+	}
+	for _, warning := range set.Warnings() {
+		if errors.As(warning, new(view.Gap)) {
+			return found, errNoted
 		}
 	}
 	return found, set.Err()

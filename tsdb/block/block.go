@@ -1,11 +1,15 @@
 package block
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -14,15 +18,20 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
-const magic = "RCBLOCK1"
+const (
+	magic     = "RCBLOCK1"
+	scrubStep = 16 << 20
+)
 
 // Meta is what can be known of a block without reading it.
 type Meta struct {
 	ID uint64 `json:"id"`
 	// Layer orders blocks: where two have a sample at one time, the greater wins.
-	Layer     uint64          `json:"layer"`
-	Span      downsample.Span `json:"span"`
-	Compacted bool            `json:"compacted"`
+	Layer uint64 `json:"layer"`
+	// PurgedThrough is the newest tombstone that was heeded in writing it.
+	PurgedThrough uint64          `json:"purged_through,omitempty"`
+	Span          downsample.Span `json:"span"`
+	Compacted     bool            `json:"compacted"`
 	// SealedAt is when the newest of its data was sealed, by the clock.
 	SealedAt int64 `json:"sealed_at"`
 	// RolledThrough is the latest hour through which any series' fine rows have expired, or downsample.Never.
@@ -35,6 +44,8 @@ type Meta struct {
 	FineRows    int64     `json:"fine_rows"`
 	RawBytes    int64     `json:"raw_bytes"`
 	RollupBytes int64     `json:"rollup_bytes"`
+	// Digests are those of its files.
+	Digests [2]string `json:"digests"`
 }
 
 // Size returns the bytes of both files.
@@ -45,6 +56,11 @@ func Files(id uint64) [2]string {
 	return [2]string{fmt.Sprintf("%08d.raw", id), fmt.Sprintf("%08d.roll", id)}
 }
 
+// Digest returns the XXH3-128 of a file, in hexadecimal.
+func Digest(data []byte) string { return spellDigest(xxh3.Hash128(data)) }
+
+func spellDigest(hash xxh3.Uint128) string { return fmt.Sprintf("%016x%016x", hash.Hi, hash.Lo) }
+
 // A Block is an open block. It stays readable, even with its files removed,
 // until everyone who holds it has released it.
 type Block struct {
@@ -54,13 +70,15 @@ type Block struct {
 	mappings  []vfs.Mapping
 	holders   atomic.Int32
 	contents  func() (*Contents, error)
+	damage    atomic.Pointer[error]
+	onDamage  func(*Block)
 }
 
 // Contents are a block's index and the directories of its tables.
 type Contents struct {
 	Index *index.Reader
 
-	meta           *Meta
+	block          *Block
 	lifeIDs, lives []byte
 	tables         [numTables]table
 	days           []day
@@ -72,20 +90,67 @@ type day struct {
 }
 
 // Open maps a block, and holds it once. Nothing is read until Contents is called.
-func Open(fs vfs.FS, meta Meta) (*Block, error) {
-	b := &Block{Meta: meta}
+// A file that is missing or of another size is damage, not an error. If onDamage
+// is not nil, it is called when damage is first found.
+func Open(folder vfs.FS, meta Meta, onDamage func(*Block)) (*Block, error) {
+	b := &Block{Meta: meta, onDamage: onDamage}
 	b.holders.Store(1)
 	b.contents = sync.OnceValues(b.readContents)
-	names := Files(meta.ID)
-	for i, f := range [...]*file{&b.raw, &b.roll} {
-		mapping, err := fs.Map(names[i])
-		if err != nil {
+	names, sizes := Files(meta.ID), [...]int64{meta.RawBytes, meta.RollupBytes}
+	for i, f := range b.files() {
+		*f = file{block: b, name: names[i]}
+		mapping, err := folder.Map(f.name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			_ = f.corrupt(0, "the file is missing")
+		case err != nil:
 			return nil, errors.Join(err, b.Release())
+		default:
+			b.mappings, f.data = append(b.mappings, mapping), mapping.Bytes()
+			if int64(len(f.data)) != sizes[i] {
+				_ = f.corrupt(0, fmt.Sprintf("the file has %d bytes, not %d", len(f.data), sizes[i]))
+			}
 		}
-		b.mappings = append(b.mappings, mapping)
-		*f = file{names[i], mapping.Bytes()}
 	}
 	return b, nil
+}
+
+func (b *Block) files() [2]*file { return [...]*file{&b.raw, &b.roll} }
+
+// Bytes returns the block's files, which are valid while it is held.
+func (b *Block) Bytes() [2][]byte { return [...][]byte{b.raw.data, b.roll.data} }
+
+// Damage returns the first damage that has been found in the block, or nil.
+func (b *Block) Damage() error {
+	if err := b.damage.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (b *Block) noteDamage(err error) error {
+	if b.damage.CompareAndSwap(nil, &err) && b.onDamage != nil {
+		b.onDamage(b)
+	}
+	return err
+}
+
+// Scrub reads every byte of the block, and returns its damage.
+func (b *Block) Scrub(ctx context.Context) error {
+	for i, f := range b.files() {
+		hash := xxh3.New()
+		for at := 0; at < len(f.data) && b.Damage() == nil; at += scrubStep {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			_ = f.touch(uint64(at), func() { _, _ = hash.Write(f.data[at:min(at+scrubStep, len(f.data))]) })
+			b.Evict()
+		}
+		if spellDigest(hash.Sum128()) != b.Digests[i] {
+			_ = b.noteDamage(fmt.Errorf("%s: digest mismatch: %w", f.name, codec.ErrCorrupt))
+		}
+	}
+	return b.Damage()
 }
 
 // Hold keeps the block open until a matching Release. Only a holder may call it.
@@ -113,17 +178,21 @@ func (b *Block) Evict() {
 func (b *Block) Contents() (*Contents, error) { return b.contents() }
 
 func (b *Block) readContents() (*Contents, error) {
-	end := len(b.roll.data) - 8 - len(magic)
-	if end < 0 || string(b.roll.data[end+8:]) != magic {
+	var trailer [8 + len(magic)]byte
+	end := int(b.RollupBytes) - len(trailer)
+	if end >= 0 && end <= len(b.roll.data) {
+		_ = b.roll.touch(uint64(end), func() { copy(trailer[:], b.roll.data[end:]) })
+	}
+	if string(trailer[8:]) != magic {
 		return nil, b.roll.corrupt(uint64(max(end, 0)), "not the end of a block")
 	}
-	size := binary.LittleEndian.Uint64(b.roll.data[end:])
+	size := binary.LittleEndian.Uint64(trailer[:])
 	data, err := b.roll.frame(uint64(end)-size, size, new([]byte))
 	if err != nil {
 		return nil, err
 	}
 	r := codec.NewReader(data)
-	c := &Contents{meta: &b.Meta}
+	c := &Contents{block: b}
 	c.Index, err = index.NewReader(r.Bytes())
 	c.lifeIDs, c.lives = r.Bytes(), r.Bytes()
 	for i := range c.tables {
@@ -148,6 +217,9 @@ func appendLife(dst []byte, life raw.Life) []byte {
 	}
 	return append(dst, byte(life.Traits))
 }
+
+// ID returns the block's.
+func (c *Contents) ID() uint64 { return c.block.ID }
 
 // Life returns what the index knows of a series.
 func (c *Contents) Life(id uint32) raw.Life {

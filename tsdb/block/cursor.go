@@ -1,6 +1,7 @@
 package block
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -62,7 +63,10 @@ func (c *Cursor) wrap(id uint32, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("block %d, series %d: %w", c.contents.meta.ID, id, err)
+	if err = fmt.Errorf("block %d, series %d: %w", c.contents.ID(), id, err); errors.Is(err, codec.ErrCorrupt) {
+		return c.contents.block.noteDamage(err)
+	}
+	return err
 }
 
 // eachDay passes a series' record for each day that holds some of spans, with those spans.
@@ -215,7 +219,7 @@ func (c *Cursor) EachEventDay(id uint32, spans []downsample.Span, want Want, do 
 // Spans returns the spans of a plan that this block answers from a tier of rollups.
 func (c *Cursor) Spans(plan *downsample.Plan, tier downsample.Tier) []downsample.Span {
 	switch {
-	case c.contents.meta.Compacted:
+	case c.contents.block.Compacted:
 		return plan.Tiers[tier]
 	case tier == downsample.Hourly:
 		return plan.Rolled

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/zeebo/xxh3"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
@@ -44,6 +46,7 @@ type fileWriter struct {
 	size    int64
 	pending []byte
 	packed  []byte
+	hash    xxh3.Hasher
 	err     error
 }
 
@@ -64,6 +67,7 @@ func (w *fileWriter) write(data []byte) {
 
 func (w *fileWriter) writeThrough(data []byte) {
 	if w.err == nil {
+		_, _ = w.hash.Write(data)
 		_, w.err = w.file.Write(data)
 	}
 }
@@ -102,12 +106,30 @@ func (w *fileWriter) finish() error {
 
 // A file is a mapped file of frames.
 type file struct {
-	name string
-	data []byte
+	block *Block
+	name  string
+	data  []byte
 }
 
 func (f *file) corrupt(offset uint64, why string) error {
-	return fmt.Errorf("%s at offset %d: %s: %w", f.name, offset, why, codec.ErrCorrupt)
+	return f.block.noteDamage(fmt.Errorf("%s at offset %d: %s: %w", f.name, offset, why, codec.ErrCorrupt))
+}
+
+// touch runs the first read of some mapped bytes. Where the disk cannot
+// give them, that read is a fault, which would otherwise end the process.
+func (f *file) touch(offset uint64, read func()) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch cause := recover(); cause.(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = f.corrupt(offset, "the disk cannot read it")
+		default:
+			panic(cause)
+		}
+	}()
+	read()
+	return nil
 }
 
 // frame returns a frame's bytes, which lie either in the file or in *spare.
@@ -116,7 +138,13 @@ func (f *file) frame(offset, size uint64, spare *[]byte) ([]byte, error) {
 		return nil, f.corrupt(offset, "frame runs past the end")
 	}
 	body := f.data[offset : offset+size-4]
-	if crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(f.data[offset+size-4:]) {
+	var intact bool
+	if err := f.touch(offset, func() {
+		intact = crc32.Checksum(body, castagnoli) == binary.LittleEndian.Uint32(f.data[offset+size-4:])
+	}); err != nil {
+		return nil, err
+	}
+	if !intact {
 		return nil, f.corrupt(offset, "checksum mismatch")
 	}
 	if body[0] == framePlain {

@@ -54,8 +54,9 @@ type Writer struct {
 	life           raw.Life
 	hourly, merged downsample.Rollup
 	fine           downsample.Rollup
-	needsMerge     bool
 	thinned        raw.Samples
+	rolled         []rolledPart
+	clash          int64
 
 	encoder
 	roller downsample.Roller
@@ -95,17 +96,9 @@ func (w *Writer) Close() error { return errors.Join(w.raw.file.Close(), w.roll.f
 
 // Begin turns to the next series.
 func (w *Writer) Begin(s Series) {
-	w.series, w.life, w.needsMerge = s, raw.Life{RolledThrough: downsample.Never}, false
+	w.series, w.life, w.rolled, w.clash = s, raw.Life{RolledThrough: downsample.Never}, w.rolled[:0], 0
 	w.hourly.ResetFor(w.series.Fold)
 	w.thinned.Reset()
-}
-
-// AddRolled adds hourly rows, and thinned histograms, whose fine rows expired through the given hour.
-func (w *Writer) AddRolled(hourly *downsample.Rollup, thinned *raw.Samples, through int64) {
-	expired := downsample.Span{Lo: downsample.Never, Hi: through}
-	w.hourly.Append(hourly, expired.Run(hourly.LastT))
-	w.thinned.Append(thinned, expired.Run(thinned.T))
-	w.life.RolledThrough, w.needsMerge = max(w.life.RolledThrough, through), true
 }
 
 // AddSamples adds samples or exemplars. All of one day must come in one call.
@@ -212,7 +205,8 @@ func (w *Writer) writeRollups() error {
 		w.hourly, w.merged = w.merged, w.hourly
 		return err
 	}
-	if w.needsMerge {
+	if len(w.rolled) > 0 {
+		w.joinRolled()
 		if err := coarsen(downsample.Hour); err != nil {
 			return err
 		}
@@ -297,5 +291,7 @@ func (w *Writer) Finish(view *index.View) (Meta, error) {
 	digest := xxh3.Hash128(labels)
 	w.meta.IndexDigest = [2]uint64{digest.Hi, digest.Lo}
 	w.meta.Series, w.meta.RawBytes, w.meta.RollupBytes = len(w.ids), w.raw.size, w.roll.size
-	return w.meta, errors.Join(w.raw.finish(), w.roll.finish())
+	err = errors.Join(w.raw.finish(), w.roll.finish())
+	w.meta.Digests = [...]string{spellDigest(w.raw.hash.Sum128()), spellDigest(w.roll.hash.Sum128())}
+	return w.meta, err
 }

@@ -50,7 +50,8 @@ type Ledger struct {
 	marks  table[struct{}]
 	values table[Value]
 	// stored is the size of the checkpoints since the last whole one.
-	stored int
+	stored  int
+	overlay overlay
 
 	// These belong to the transaction.
 	now        uint32
@@ -91,37 +92,51 @@ func (l *Ledger) expiry(ttl time.Duration) uint32 {
 func (l *Ledger) Mark(key Key, ttl time.Duration, limit int) (isNew bool, err error) {
 	if s := l.marks.find(key); s != nil && s.isLive(l.now) {
 		return false, nil
-	} else if s == nil && !l.marks.hasRoom(limit, l.now) {
+	} else if marked, others := l.overlay.mark(key, l.now); marked {
+		return false, nil
+	} else if s == nil && !l.marks.hasRoom(limit-others, l.now) {
 		return false, ErrFull
 	}
-	s := l.marks.insert(key, l.now)
-	s.stamp = l.expiry(ttl) | changed
-	l.entries, l.newMarks = appendMark(l.entries, s), append(l.newMarks, key)
+	l.mark(key, l.expiry(ttl))
 	return true, nil
+}
+
+func (l *Ledger) mark(key Key, expiry uint32) {
+	s := l.marks.insert(key, l.now)
+	s.stamp = expiry | changed
+	l.entries, l.newMarks = appendMark(l.entries, s), append(l.newMarks, key)
 }
 
 // Get returns the value of a key.
 func (l *Ledger) Get(key Key) (Value, bool) {
-	if s := l.values.find(key); s != nil && s.isLive(l.now) {
+	if s := l.values.live(key, l.now); s != nil {
 		return s.value, true
 	}
-	return Value{}, false
+	return l.overlay.get(key, l.now)
 }
 
 // Set sets the value of a key for ttl. Setting the same value again costs nothing,
 // and renews it only once a twenty-fifth of ttl has passed.
 func (l *Ledger) Set(key Key, v Value, ttl time.Duration, limit int) error {
-	switch s := l.values.find(key); {
+	s := l.values.find(key)
+	if s == nil {
+		l.overlay.get(key, l.now) // so that Adopt knows what it replaces
+	}
+	switch {
 	case s == nil && !l.values.hasRoom(limit, l.now):
 		return ErrFull
 	case s != nil && s.value == v && s.stamp >= l.expiry(ttl-ttl/25):
 		return nil
 	}
+	l.set(key, v, l.expiry(ttl))
+	return nil
+}
+
+func (l *Ledger) set(key Key, v Value, expiry uint32) {
 	s := l.values.insert(key, l.now)
 	l.prevValues = append(l.prevValues, *s)
-	s.value, s.stamp = v, l.expiry(ttl)|changed
+	s.value, s.stamp = v, expiry|changed
 	l.entries = appendValue(l.entries, s)
-	return nil
 }
 
 func appendEntry[V any](dst []byte, kind byte, s *slot[V]) []byte {

@@ -52,6 +52,14 @@ func (t *table[V]) find(key Key) *slot[V] {
 	return nil
 }
 
+// live returns a key's slot unless it has expired, or nil.
+func (t *table[V]) live(key Key, now uint32) *slot[V] {
+	if s := t.find(key); s != nil && s.isLive(now) {
+		return s
+	}
+	return nil
+}
+
 // insert returns a key's slot, which has expired if it is new.
 func (t *table[V]) insert(key Key, now uint32) *slot[V] {
 	s := &t.shards[key.hi>>56]

@@ -10,7 +10,7 @@ import (
 
 // eachFineEvents passes a member's fine rows, some days at a time, with those of spans that they may lie in.
 func (r *Reader) eachFineEvents(m *member, fold *downsample.Fold, spans []downsample.Span, want block.Want, do func(*downsample.Rollup, []downsample.Span) error) error {
-	if spans = m.span.Widen(fold.Granularity).Within(spans); len(spans) == 0 {
+	if spans = r.sel.parts[m.part].shown(m.id, m.span.Widen(fold.Granularity).Within(spans)...); len(spans) == 0 {
 		return nil
 	}
 	source := r.source(m)
@@ -27,6 +27,7 @@ func (r *Reader) eachFineEvents(m *member, fold *downsample.Fold, spans []downsa
 
 // eachEventRollup passes the rows of all tiers that a plan takes from a member.
 func (r *Reader) eachEventRollup(m *member, fold *downsample.Fold, plan *downsample.Plan, want block.Want, do cutFunc) error {
+	plan = r.sel.parts[m.part].shownPlan(m.id, plan)
 	source, fine := r.source(m), plan.Pieces
 	if source.cursor != nil {
 		fine = plan.Tiers[downsample.Fine]
@@ -65,8 +66,10 @@ func (r *Reader) EachSketch(series int, plan *downsample.Plan, label int, do fun
 func (r *Reader) AppendEvents(dst *downsample.Rollup, series int, span downsample.Span) error {
 	members := r.sel.membersOf(series)
 	for i := range members {
-		err := r.eachFineEvents(&members[i], r.sel.Series[series].Fold, []downsample.Span{span}, block.Everything, func(rollup *downsample.Rollup, _ []downsample.Span) error {
-			dst.Append(rollup, span.Run(rollup.LastT))
+		err := r.eachFineEvents(&members[i], r.sel.Series[series].Fold, []downsample.Span{span}, block.Everything, func(rollup *downsample.Rollup, spans []downsample.Span) error {
+			for _, span := range spans {
+				dst.Append(rollup, span.Run(rollup.LastT))
+			}
 			return nil
 		})
 		if err != nil {

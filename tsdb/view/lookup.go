@@ -27,7 +27,7 @@ func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers [
 	// One whole part answers for all that have its index.
 	whole := map[indexKey]*part{}
 	for i, p := range parts {
-		if p.block != nil && span.Intersect(p.span) == p.span {
+		if p.block != nil && p.burialOf == nil && span.Intersect(p.span) == p.span {
 			whole[p.key] = &parts[i]
 		}
 	}
@@ -75,6 +75,9 @@ func (p *part) selectAlive(matchers []*labels.Matcher, span downsample.Span, who
 }
 
 func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
+	if p.burialOf != nil {
+		return func(id uint32) bool { return len(p.alive([]uint32{id}, span)) > 0 }
+	}
 	if p.block != nil {
 		return func(id uint32) bool { return p.block.Life(id).Overlaps(span) }
 	}

@@ -49,13 +49,18 @@ func (q *Querier) Stats() (series int, stats Stats) {
 // LabelValues implements storage.Querier.
 func (q *Querier) LabelValues(ctx context.Context, name string, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
 	values, err := q.Snapshot.LabelValues(ctx, q.span, name, matchers...)
-	return limited(values, hints), nil, err
+	return limited(values, hints), q.gapsWithin(q.span), err
 }
 
 // LabelNames implements storage.Querier.
 func (q *Querier) LabelNames(ctx context.Context, hints *storage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
 	names, err := q.Snapshot.LabelNames(ctx, q.span, matchers...)
-	return limited(names, hints), nil, err
+	return limited(names, hints), q.gapsWithin(q.span), err
+}
+
+func (q *Querier) gapsWithin(span downsample.Span) (notes annotations.Annotations) {
+	q.WarnOfGaps(&notes, span)
+	return notes
 }
 
 func limited(all []string, hints *storage.LabelHints) []string {
@@ -110,7 +115,7 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 	if err := ctx.Err(); err != nil {
 		return storage.ErrSeriesSet(err)
 	}
-	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series))}
+	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series)), warnings: q.gapsWithin(span)}
 	for _, named := range sel.sorted() {
 		s, n := &sel.Series[named.number], len(set.series)
 		switch {

@@ -110,7 +110,7 @@ func (r *Reader) Samples(series int, span downsample.Span) (*raw.Samples, error)
 		}
 	}
 	r.RawSamples += int64(r.samples.Len())
-	if overlap.Overlaps(span) && r.samples.Sort(repeats) {
+	if overlap.Overlaps(span) && r.samples.Sort(repeats) || len(r.samples.H) > 0 && r.sel.isBuried(series) {
 		r.samples.RenewHints(r.samples.Whole())
 	}
 	return &r.samples, nil
@@ -118,7 +118,7 @@ func (r *Reader) Samples(series int, span downsample.Span) (*raw.Samples, error)
 
 // appendSamples appends a member's raw samples within spans, which ascend.
 func (r *Reader) appendSamples(m *member, repeats raw.Repeats, spans ...downsample.Span) error {
-	if spans = m.span.Within(spans); len(spans) == 0 {
+	if spans = r.sel.parts[m.part].shown(m.id, m.span.Within(spans)...); len(spans) == 0 {
 		return nil
 	}
 	source := r.source(m)
@@ -201,6 +201,7 @@ func (r *Reader) appendRaw(s *raw.Samples, cutter *downsample.Cutter, plan *down
 }
 
 func (r *Reader) appendPlain(m *member, plan *downsample.Plan) error {
+	plan = r.sel.parts[m.part].shownPlan(m.id, plan)
 	extent := plan.Extent()
 	if !extent.Overlaps(m.span) {
 		return nil
@@ -263,8 +264,9 @@ func (r *Reader) Thinned(series int, plan *downsample.Plan) (*raw.Samples, error
 	for i := range members {
 		m, fine := &members[i], plan.Pieces
 		if p := &r.sel.parts[m.part]; p.block != nil && p.block.Life(m.id).Traits&raw.HasHistograms != 0 {
-			fine = plan.Tiers[downsample.Fine]
-			if err := r.source(m).cursor.AppendThinned(&r.samples, m.id, m.span.Within(plan.Rolled)...); err != nil {
+			shown := p.shownPlan(m.id, plan)
+			fine = shown.Tiers[downsample.Fine]
+			if err := r.source(m).cursor.AppendThinned(&r.samples, m.id, m.span.Within(shown.Rolled)...); err != nil {
 				return nil, err
 			}
 		}
@@ -274,7 +276,7 @@ func (r *Reader) Thinned(series int, plan *downsample.Plan) (*raw.Samples, error
 			}
 		}
 	}
-	if r.samples.Sort(raw.LastWins) && len(inside) > 0 {
+	if r.samples.Sort(raw.LastWins) && len(inside) > 0 || r.sel.isBuried(series) {
 		r.samples.RenewHints(r.samples.Whole())
 	}
 	return &r.samples, nil
@@ -289,14 +291,22 @@ func (r *Reader) EachRolled(series int, do func(hourly *downsample.Rollup, thinn
 		if p.block == nil || p.block.Life(m.id).RolledThrough == downsample.Never {
 			continue
 		}
-		cursor := r.source(m).cursor
+		cursor, shown := r.source(m).cursor, p.shown(m.id, downsample.Always)
 		r.samples.Reset()
-		if err := cursor.AppendThinned(&r.samples, m.id, downsample.Always); err != nil {
+		if err := cursor.AppendThinned(&r.samples, m.id, shown...); err != nil {
 			return err
 		}
 		hourly, err := cursor.Rollup(m.id, downsample.Hourly, block.Everything)
 		if err != nil {
 			return err
+		}
+		if hourly != nil && p.isBuried(m.id) {
+			left := new(downsample.Rollup)
+			left.ResetFor(r.sel.Series[series].Fold)
+			for _, span := range shown {
+				left.Append(hourly, span.Run(hourly.LastT))
+			}
+			hourly = left
 		}
 		if hourly != nil {
 			do(hourly, &r.samples, p.block.Life(m.id).RolledThrough)

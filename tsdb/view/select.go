@@ -45,6 +45,9 @@ var (
 	onlyExemplars = labels.MustNewMatcher(labels.MatchEqual, index.KindLabel, index.ExemplarKind)
 )
 
+// A Picker is Select or SelectEvents.
+type Picker func(*Snapshot, downsample.Span, ...*labels.Matcher) (*Selection, error)
+
 // Select returns the series that satisfy every matcher and may have samples within a span.
 func (s *Snapshot) Select(span downsample.Span, matchers ...*labels.Matcher) (*Selection, error) {
 	if err := s.check(span, matchers); err != nil {
@@ -74,7 +77,7 @@ func (s *Snapshot) RolledThrough(set []byte, span downsample.Span) (int64, error
 		m.Name, m.Value, rest = index.CutPair(rest)
 		matchers = append(matchers, m)
 	}
-	sel, err := (&Snapshot{blocks: s.blocks}).selectAny(span, matchers)
+	sel, err := (&Snapshot{blocks: s.blocks, Tombstones: s.Tombstones}).selectAny(span, matchers)
 	if err != nil {
 		return 0, err
 	}
@@ -202,6 +205,28 @@ func (p *part) alive(ids []uint32, span downsample.Span) []uint32 {
 
 func (sel *Selection) membersOf(series int) []member {
 	return sel.members[sel.Series[series].lo:sel.Series[series].hi]
+}
+
+func (sel *Selection) isBuried(series int) bool {
+	return slices.ContainsFunc(sel.membersOf(series), func(m member) bool { return sel.parts[m.part].isBuried(m.id) })
+}
+
+// IsRolledOverRaw reports whether one of a series' sources has rolled up times of which an older one has fine rows.
+func (sel *Selection) IsRolledOverRaw(series int) bool {
+	oldestFine := int64(downsample.Forever)
+	for _, m := range sel.membersOf(series) {
+		rolledThrough := int64(downsample.Never)
+		if b := sel.parts[m.part].block; b != nil {
+			rolledThrough = b.Life(m.id).RolledThrough
+		}
+		if rolledThrough > max(oldestFine, m.span.Lo) {
+			return true
+		}
+		if fine := sel.parts[m.part].shown(m.id, downsample.Span{Lo: max(m.span.Lo, rolledThrough), Hi: m.span.Hi}); len(fine) > 0 && !fine[0].Empty() {
+			oldestFine = min(oldestFine, fine[0].Lo)
+		}
+	}
+	return false
 }
 
 // named returns an index that has a series, and its ID there.

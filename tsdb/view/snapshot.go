@@ -8,6 +8,9 @@
 // Members are usually disjoint in time, and their rollups simply follow one another.
 // Where late data makes them overlap, those hours are read raw, the newest write
 // winning, and summarised again.
+//
+// A [Tombstone] narrows the members under it: they are read as if a query asked only
+// for the times that are left.
 package view
 
 import (
@@ -25,14 +28,22 @@ import (
 
 // A Snapshot is the sources of the store at one moment, oldest layer first.
 type Snapshot struct {
-	blocks []*block.Block
-	heads  []*head.Head
+	blocks     []*block.Block
+	heads      []Head
+	Tombstones []Tombstone
+	Gaps       []Gap
 	// Ignored names a label whose matchers are ignored.
 	Ignored string
 }
 
+// A Head is a head with the layer of its log.
+type Head struct {
+	*head.Head
+	Layer uint64
+}
+
 // NewSnapshot holds the given blocks until Close. The caller must not change either list.
-func NewSnapshot(blocks []*block.Block, heads []*head.Head) *Snapshot {
+func NewSnapshot(blocks []*block.Block, heads []Head) *Snapshot {
 	for _, b := range blocks {
 		b.Hold()
 	}
@@ -86,6 +97,11 @@ type part struct {
 	block *block.Contents
 	head  *head.Head
 	first uint32 // the head's ID of the index's first series
+
+	// burialOf has each series' place in burials, or 0. It is nil if no tombstone names any.
+	burialOf []int32
+	burials  []burial
+	kinds    raw.Kinds
 }
 
 type indexKey struct {
@@ -105,6 +121,9 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 			return nil, 0, err
 		}
 		parts = append(parts, part{index: contents.Index, key: indexKey{digest: b.IndexDigest}, span: b.Span, block: contents})
+		if err := parts[len(parts)-1].bury(s.Tombstones, max(b.Layer, b.PurgedThrough)); err != nil {
+			return nil, 0, err
+		}
 		sources++
 	}
 	for _, h := range s.heads {
@@ -117,7 +136,10 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 			return nil, 0, err
 		}
 		for _, segment := range segments {
-			parts = append(parts, part{index: segment.Reader, key: indexKey{segment: segment.Reader}, span: stats.Span, head: h, first: segment.First})
+			parts = append(parts, part{index: segment.Reader, key: indexKey{segment: segment.Reader}, span: stats.Span, head: h.Head, first: segment.First})
+			if err := parts[len(parts)-1].bury(s.Tombstones, h.Layer); err != nil {
+				return nil, 0, err
+			}
 		}
 		sources++
 	}
@@ -126,6 +148,19 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 
 // visit passes the position of each of ids that has samples within a span.
 func (p *part) visit(ids []uint32, span downsample.Span, do func(i int, life raw.Life, stream head.Stream)) {
+	if p.burialOf == nil {
+		p.visitStored(ids, span, do)
+		return
+	}
+	p.visitStored(ids, span, func(i int, life raw.Life, stream head.Stream) {
+		if !p.isBuried(ids[i]) || p.shownLife(ids[i], &life, span) {
+			do(i, life, stream)
+		}
+	})
+}
+
+// visitStored is visit without regard to tombstones.
+func (p *part) visitStored(ids []uint32, span downsample.Span, do func(i int, life raw.Life, stream head.Stream)) {
 	if p.block == nil {
 		p.head.Visit(ids, p.first, span, do)
 		return

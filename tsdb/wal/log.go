@@ -17,15 +17,16 @@ type Log struct {
 	file      vfs.File
 	closeOnce sync.Once
 
-	mu       sync.Mutex
-	syncDone sync.Cond
-	frame    []byte // reused, so that header and record go out in one write
-	size     int64  // bytes in whole frames
-	durable  int64
-	syncing  bool
-	closed   bool
-	err      error // the first failure
-	syncErr  error // why nothing more can become durable
+	mu        sync.Mutex
+	syncDone  sync.Cond
+	frame     []byte // reused, so that header and record go out in one write
+	size      int64  // bytes in whole frames
+	durable   int64
+	unvouched bool // no frame says yet that the last record is durable
+	syncing   bool
+	closed    bool
+	err       error // the first failure
+	syncErr   error // why nothing more can become durable
 }
 
 // Create starts an empty log, replacing any file of that name. The file and its
@@ -46,7 +47,7 @@ func Create(fs vfs.FS, name string) (*Log, error) {
 	return l, nil
 }
 
-// Append writes a record, which it does not keep. It does not wait for a Sync
+// Append writes a record, which must not be empty and is not kept. It does not wait for a Sync
 // that is under way.
 func (l *Log) Append(record []byte) error {
 	if len(record) > maxRecordSize {
@@ -54,18 +55,32 @@ func (l *Log) Append(record []byte) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.write(record)
+}
+
+// Vouch follows the last record, once that is durable, with a frame that says so.
+// Until some frame does, damage to a record looks like a write that a crash cut short.
+func (l *Log) Vouch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unvouched && l.durable == l.size {
+		_ = l.write(nil) // a failure is kept in err
+	}
+}
+
+func (l *Log) write(record []byte) error {
 	if l.err != nil {
 		return l.err
 	}
 	if l.closed {
 		return ErrClosed
 	}
-	l.frame = appendFrame(l.frame[:0], l.size, record)
+	l.frame = appendFrame(l.frame[:0], l.size, l.durable, record)
 	if _, err := l.file.Write(l.frame); err != nil {
 		l.err = fmt.Errorf("append to log: %w", err)
 		return l.err
 	}
-	l.size += int64(len(l.frame))
+	l.size, l.unvouched = l.size+int64(len(l.frame)), len(record) > 0
 	return nil
 }
 

@@ -7,44 +7,55 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
-// Tail is the part of a log that [Replay] left unread.
-type Tail struct {
-	// Offset is where it begins. Bytes is its length, zero for a whole log.
-	Offset, Bytes int64
-	// Damaged is set when a good record follows the bad frame, so that synced
-	// records may be lost. Otherwise it looks like a write cut short by a crash.
-	Damaged bool
+// Flaws are the parts of a log that [Replay] could not read.
+type Flaws struct {
+	// Damaged are the offsets of bad frames that had been durable. They are passed over.
+	Damaged []int64
+	// The tail, from a bad frame that had not, is a write that a crash cut short.
+	TailOffset, TailBytes int64
 }
 
-// Replay calls apply with each record in order, up to the first bad frame or
-// the first error from apply. A record is valid only during the call.
-func Replay(fs vfs.FS, name string, apply func(record []byte) error) (tail Tail, err error) {
+// Replay calls apply with each intact record in order, up to the tail or the
+// first error from apply. A record is valid only during the call.
+func Replay(fs vfs.FS, name string, apply func(record []byte) error) (flaws Flaws, err error) {
 	mapping, err := fs.Map(name)
 	if err != nil {
-		return Tail{}, fmt.Errorf("replay log: %w", err)
+		return Flaws{}, fmt.Errorf("replay log: %w", err)
 	}
 	defer func() { err = errors.Join(err, mapping.Close()) }()
 
 	file := mapping.Bytes()
-	for tail.Bytes = int64(len(file)); tail.Bytes > 0; {
-		record, next, ok := readFrame(file, tail.Offset)
-		if !ok {
-			tail.Damaged = hasRecord(file, next)
-			break
+	durable, wasIntact := int64(-1), true
+	for offset := int64(0); offset < int64(len(file)); {
+		record, next, intact := readFrame(file, offset)
+		if !intact && durable < 0 {
+			durable = vouchedFor(file, next)
 		}
-		if err := apply(record); err != nil {
-			return tail, fmt.Errorf("replay %s at offset %d: %w", name, tail.Offset, err)
+		switch {
+		case intact && len(record) > 0:
+			if err := apply(record); err != nil {
+				return flaws, fmt.Errorf("replay %s at offset %d: %w", name, offset, err)
+			}
+		case intact:
+		case offset >= durable:
+			flaws.TailOffset, flaws.TailBytes = offset, int64(len(file))-offset
+			return flaws, nil
+		case wasIntact:
+			flaws.Damaged = append(flaws.Damaged, offset)
 		}
-		tail.Offset, tail.Bytes = next, int64(len(file))-next
+		offset, wasIntact = next, intact
 	}
-	return tail, nil
+	return flaws, nil
 }
 
-// hasRecord reports whether an intact frame lies at or after offset.
-func hasRecord(file []byte, offset int64) bool {
-	found := false
-	for !found && offset < int64(len(file)) {
-		_, offset, found = readFrame(file, offset)
+// vouchedFor returns how much of a file the intact frames from offset on say is durable.
+func vouchedFor(file []byte, offset int64) (durable int64) {
+	for offset < int64(len(file)) {
+		_, next, intact := readFrame(file, offset)
+		if intact {
+			durable = max(durable, durableBefore(file, offset))
+		}
+		offset = next
 	}
-	return found
+	return durable
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
@@ -12,12 +13,13 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
-var sampleRecords = []string{"first", "", "the third record", "last"}
+var sampleRecords = []string{"first", "2", "the third record", "last"}
 
+// framed returns a log in which each record was durable before the next was written.
 func framed(records ...string) []byte {
 	var file []byte
 	for _, record := range records {
-		file = appendFrame(file, int64(len(file)), []byte(record))
+		file = appendFrame(file, int64(len(file)), int64(len(file)), []byte(record))
 	}
 	return file
 }
@@ -29,12 +31,12 @@ func holding(tb testing.TB, file []byte) vfs.FS {
 	return folder
 }
 
-func wantReplay(t *testing.T, file []byte, records []string, damaged bool) {
+// wantReplay expects records, and then nothing but a tail.
+func wantReplay(t *testing.T, file []byte, records []string) {
 	t.Helper()
-	offset := int64(len(framed(records...)))
-	want := Tail{Offset: offset, Bytes: int64(len(file)) - offset, Damaged: damaged}
-	if got, tail := replay(t, holding(t, file)); !slices.Equal(got, records) || tail != want {
-		t.Fatalf("%.200x: replayed %q with tail %+v, want %q with %+v", file, got, tail, records, want)
+	got, flaws := replay(t, holding(t, file))
+	if !slices.Equal(got, records) || flaws.TailBytes != int64(len(file)-len(framed(records...))) || len(flaws.Damaged) > 0 {
+		t.Fatalf("%.200x: replayed %q with %+v, want %q", file, got, flaws, records)
 	}
 }
 
@@ -49,8 +51,9 @@ func recordsBefore(offset int) []string {
 
 func TestFrameLayoutIsFixed(t *testing.T) {
 	// The second field is CRC-32C's published check value.
-	const want = "\x15\x00\x00\x00\x83\x92\x06\xe3\x27\x1f\x87\xa4" + "123456789"
-	if got := appendFrame(nil, 1000, []byte("123456789")); string(got) != want {
+	want := []byte("\x19\x00\x00\x00\x83\x92\x06\xe3\x64\x00\x00\x00")
+	want = append(binary.LittleEndian.AppendUint32(want, crc32.Update(1000, crc32.MakeTable(crc32.Castagnoli), want)), "123456789"...)
+	if got := appendFrame(nil, 1000, 900, []byte("123456789")); !bytes.Equal(got, want) {
 		t.Errorf("frame is %x, want %x", got, want)
 	}
 }
@@ -58,26 +61,45 @@ func TestFrameLayoutIsFixed(t *testing.T) {
 func TestTornOrZeroFilledTailIsNotDamage(t *testing.T) {
 	file := framed(sampleRecords...)
 	for cut := range len(file) + 1 {
-		wantReplay(t, file[:cut], recordsBefore(cut), false)
-		wantReplay(t, slices.Concat(file[:cut], make([]byte, 100)), recordsBefore(cut), false)
+		wantReplay(t, file[:cut], recordsBefore(cut))
+		wantReplay(t, slices.Concat(file[:cut], make([]byte, 100)), recordsBefore(cut))
 	}
 }
 
-func TestFlippedByteIsDamageUnlessInTheLastFrame(t *testing.T) {
+func TestFlippedByteCostsOnlyItsRecord(t *testing.T) {
+	folder := vfs.NewMem()
+	l := create(t, folder)
+	for _, record := range sampleRecords {
+		check(t, errors.Join(l.Append([]byte(record)), l.Sync()))
+	}
+	l.Vouch()
 	for at := range framed(sampleRecords...) {
 		for bit := range 8 {
-			file := framed(sampleRecords...)
+			file, err := vfs.ReadFile(folder, logName)
+			check(t, err)
 			file[at] ^= 1 << bit
-			intact := recordsBefore(at)
-			wantReplay(t, file, intact, len(intact) < len(sampleRecords)-1)
+			before := recordsBefore(at)
+			want := slices.Concat(before, sampleRecords[len(before)+1:])
+			if got, flaws := replay(t, holding(t, file)); !slices.Equal(got, want) || !slices.Equal(flaws.Damaged, []int64{int64(len(framed(before...)))}) {
+				t.Fatalf("byte %d: replayed %q with %+v", at, got, flaws)
+			}
 		}
 	}
+}
+
+// A power loss may keep a later write and drop an earlier one, if neither was synced.
+func TestHoleInUnsyncedWritesIsNotDamage(t *testing.T) {
+	file := framed("first")
+	synced := len(file)
+	file = appendFrame(file, int64(len(file)), int64(synced), []byte("dropped"))
+	clear(file[synced:])
+	wantReplay(t, appendFrame(file, int64(len(file)), int64(synced), []byte("kept")), []string{"first"})
 }
 
 func TestFramesQuotedInATornRecordAreNotRecords(t *testing.T) {
 	file := framed(string(framed(sampleRecords...)))
 	clear(file[:headerSize])
-	wantReplay(t, file, nil, false)
+	wantReplay(t, file, nil)
 }
 
 // Checksumming the record of each of these headers would read 10 terabytes.
@@ -87,9 +109,9 @@ func TestSearchPastOverlappingHeadersIsLinear(t *testing.T) {
 	for offset := 0; offset+2*headerSize < size; offset += headerSize {
 		header := file[offset:]
 		binary.LittleEndian.PutUint32(header, uint32(size-offset))
-		binary.LittleEndian.PutUint32(header[8:], headerChecksum(header, int64(offset)))
+		binary.LittleEndian.PutUint32(header[12:], headerChecksum(header, int64(offset)))
 	}
-	wantReplay(t, file, nil, false)
+	wantReplay(t, file, nil)
 }
 
 func TestReplayReportsErrors(t *testing.T) {
@@ -109,7 +131,7 @@ func FuzzReplay(f *testing.F) {
 	f.Add(append(framed(sampleRecords...), make([]byte, 30)...))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		records, tail := replay(t, holding(t, file))
-		if !bytes.Equal(framed(records...), file[:tail.Offset]) || tail.Offset+tail.Bytes != int64(len(file)) {
+		if len(framed(records...))+int(tail.TailBytes) > len(file) || tail.TailBytes > 0 && tail.TailOffset+tail.TailBytes != int64(len(file)) {
 			t.Fatalf("records %q and tail %+v do not add up to the file", records, tail)
 		}
 	})
@@ -121,6 +143,6 @@ func BenchmarkSearchPastDamage(b *testing.B) {
 	check(b, err)
 	b.SetBytes(int64(len(file)))
 	for b.Loop() {
-		hasRecord(file, 0)
+		vouchedFor(file, 0)
 	}
 }

@@ -1,0 +1,211 @@
+package tsdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/compact"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
+)
+
+const (
+	noteSuffix = ".damaged"
+	// One block is read through this often, so that damage is found while raw samples can still mend it.
+	scrubInterval = downsample.Hour
+)
+
+// Damage is the note on a block, log or checkpoint that has been set aside. While the
+// note's file is there, the damaged files are kept, and queries warn of what was lost.
+type Damage struct {
+	// ID is the number in the names of the files, and of the note.
+	ID    uint64 `json:"id"`
+	Cause string `json:"cause"`
+	// Lost holds the samples that could not be saved. It is empty if all were.
+	Lost downsample.Span `json:"lost"`
+}
+
+// Note returns the name of the note's file.
+func (d Damage) Note() string { return fmt.Sprintf("%08d%s", d.ID, noteSuffix) }
+
+// SetAside returns the damage that has been found, oldest first. A block that is yet to be salvaged counts as lost.
+func (db *DB) SetAside() []Damage {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	return db.setAside()
+}
+
+func (db *DB) setAside() []Damage {
+	all := slices.Clone(db.notes)
+	for _, b := range db.blocks {
+		if err := b.Damage(); err != nil && !db.isNoted(b.ID) {
+			all = append(all, Damage{b.ID, err.Error(), b.Span})
+		}
+	}
+	return all
+}
+
+func (db *DB) isNoted(id uint64) bool {
+	return slices.ContainsFunc(db.notes, func(d Damage) bool { return d.ID == id })
+}
+
+// served returns the blocks in which no damage is known, and the gaps. It runs under mu.
+func (db *DB) served() (blocks []*block.Block, gaps []view.Gap) {
+	blocks = db.blocks
+	isDamaged := func(b *block.Block) bool {
+		err := b.Damage()
+		if err != nil {
+			gaps = append(gaps, view.Gap{Span: b.Span, Cause: err.Error()})
+		}
+		return err != nil
+	}
+	if slices.ContainsFunc(blocks, func(b *block.Block) bool { return b.Damage() != nil }) {
+		blocks = slices.DeleteFunc(slices.Clone(blocks), isDamaged)
+	}
+	for _, d := range db.notes {
+		gaps = append(gaps, view.Gap{Span: d.Lost, Cause: d.Cause})
+	}
+	return blocks, gaps
+}
+
+func (db *DB) openBlock(meta block.Meta) (*block.Block, error) {
+	return block.Open(db.fs, meta, func(b *block.Block) {
+		db.opts.Logger.Error("a block is damaged, and is set aside until what can be read of it has been saved", "id", b.ID,
+			"after", formatTime(b.Span.Lo), "through", formatTime(b.Span.Hi), "err", b.Damage())
+		wake(db.wakeMaintainer)
+	})
+}
+
+func (db *DB) firstDamage() error {
+	blocks, _, _ := db.sources()
+	for _, b := range blocks {
+		if err := b.Damage(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note has some files kept from now on. The note is written before the manifest next changes.
+func (db *DB) note(d Damage) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.notes = append(slices.DeleteFunc(db.notes, func(old Damage) bool { return old.ID == d.ID }), d)
+	db.unwrittenNotes = append(db.unwrittenNotes, d)
+}
+
+// writeNotes runs under publishMu.
+func (db *DB) writeNotes() error {
+	db.mu.RLock()
+	notes := db.unwrittenNotes
+	db.mu.RUnlock()
+	for _, d := range notes {
+		if err := writeChecked(db.fs, d.Note(), d); err != nil {
+			return err
+		}
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.unwrittenNotes = db.unwrittenNotes[len(notes):]
+	return nil
+}
+
+func (db *DB) loadNotes(names []string) error {
+	for _, name := range names {
+		id, _, _ := parseFileName(name)
+		if !strings.HasSuffix(name, noteSuffix) || name != (Damage{ID: id}).Note() {
+			continue
+		}
+		var d Damage
+		if err := readChecked(db.fs, name, &d); errors.Is(err, ErrCorrupt) {
+			d = Damage{id, err.Error(), db.upToNow()}
+		} else if err != nil {
+			return err
+		}
+		db.notes, db.nextID = append(db.notes, d), max(db.nextID, id)
+	}
+	return nil
+}
+
+// upToNow is the span of a loss of which nothing is known.
+func (db *DB) upToNow() downsample.Span { return downsample.Span{Lo: -1, Hi: db.now()} }
+
+// forgetRemovedNotes ends the warnings whose notes an operator has removed.
+func (db *DB) forgetRemovedNotes() error {
+	if len(db.SetAside()) == 0 {
+		return nil
+	}
+	db.publishMu.Lock()
+	defer db.publishMu.Unlock()
+	names, err := db.fs.List()
+	if err != nil {
+		return err
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.notes = slices.DeleteFunc(db.notes, func(d Damage) bool {
+		return !slices.Contains(names, d.Note()) && !slices.Contains(db.unwrittenNotes, d)
+	})
+	return nil
+}
+
+// mending runs a job on blocks in which no damage is known, and again as long as it finds more. It runs under compactMu.
+func (db *DB) mending(ctx context.Context, job func() error) error {
+	for {
+		mended := true
+		blocks, _, _ := db.sources()
+		for _, b := range blocks {
+			if b.Damage() == nil {
+				continue
+			}
+			if err := db.salvage(ctx, b); err != nil {
+				// The job may be what makes room for it.
+				mended = false
+				db.opts.Logger.Error("cannot salvage a damaged block yet", "err", err)
+			}
+		}
+		if err := job(); !mended || !errors.Is(err, ErrCorrupt) || db.firstDamage() == nil {
+			return err
+		}
+	}
+}
+
+// salvage replaces a damaged block with what can be read of it, and keeps its files.
+func (db *DB) salvage(ctx context.Context, b *block.Block) error {
+	damage, id := Damage{ID: b.ID, Cause: b.Damage().Error()}, db.newID()
+	meta, err := compact.Merge{Blocks: []*block.Block{b}, Tombstones: db.listed().Tombstones, Lost: &damage.Lost}.Write(ctx, db.fs, id)
+	if errors.Is(err, ErrCorrupt) {
+		// Without its index, nothing in a block has a name.
+		meta, damage.Lost, err = block.Meta{ID: id}, b.Span, nil
+	}
+	if err != nil {
+		db.removeBlock(id)
+		return fmt.Errorf("salvage block %d: %w", b.ID, err)
+	}
+	db.note(damage)
+	if err := db.publish(change{added: []block.Meta{meta}, replaced: []*block.Block{b}}); err != nil {
+		return err
+	}
+	if damage.Lost.Empty() {
+		db.opts.Logger.Warn("rebuilt a damaged block, and nothing was lost; its files are kept", "id", b.ID, "note", damage.Note())
+	} else {
+		db.opts.Logger.Error("set a damaged block aside, and saved what could be read; queries warn until the note is removed", "id", b.ID,
+			"lost_after", formatTime(damage.Lost.Lo), "lost_through", formatTime(damage.Lost.Hi), "note", damage.Note())
+	}
+	return nil
+}
+
+// scrubIfDue reads the next block through. It runs under compactMu.
+func (db *DB) scrubIfDue(ctx context.Context) error {
+	blocks, _, _ := db.sources()
+	if len(blocks) == 0 || db.now() < db.scrubbedAt+scrubInterval {
+		return nil
+	}
+	// Going by the clock, a server that is often restarted gets round them too.
+	db.scrubbedAt = db.now()
+	return blocks[db.scrubbedAt/scrubInterval%int64(len(blocks))].Scrub(ctx)
+}

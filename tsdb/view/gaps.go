@@ -1,0 +1,31 @@
+package view
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/prometheus/prometheus/util/annotations"
+
+	"github.com/rollcall-tsdb/rollcall/downsample"
+)
+
+// A Gap is a span in which damage has made data unreadable.
+type Gap struct {
+	Span  downsample.Span
+	Cause string
+}
+
+func (g Gap) Error() string {
+	text := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
+	return fmt.Sprintf("data from %s to %s may be missing from this answer, because a damaged file was set aside: %s",
+		text(max(g.Span.Lo+1, 0)), text(g.Span.Hi), g.Cause)
+}
+
+// WarnOfGaps adds a warning for each gap that overlaps a span.
+func (s *Snapshot) WarnOfGaps(notes *annotations.Annotations, span downsample.Span) {
+	for _, gap := range s.Gaps {
+		if gap.Span.Overlaps(span) {
+			notes.Add(gap)
+		}
+	}
+}
