@@ -2,16 +2,13 @@ package index
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/prometheus/common/model"
-
-	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
 const (
@@ -21,186 +18,115 @@ const (
 	maxGaps = 16
 )
 
-// ranked is some of a table's series, with their pairs numbered in sorted order.
-type ranked struct {
-	pairs []uint32 // the table's ID of each pair
-	ranks []uint32 // the pairs of all series, back to back
-	ends  []uint32
-}
-
-func (r *ranked) of(i int) []uint32 {
-	if i == 0 {
-		return r.ranks[:r.ends[0]]
-	}
-	return r.ranks[r.ends[i-1]:r.ends[i]]
-}
-
-func (v *View) rank(ids []uint32) ranked {
-	size := 0
-	for _, id := range ids {
-		for _, b := range v.series.at(id) {
-			size += int(^b >> 7)
-		}
-	}
-	r := ranked{ranks: make([]uint32, 0, size), ends: make([]uint32, len(ids))}
-	firstSeen := map[uint32]uint32{}
-	for i, id := range ids {
-		for key := codec.NewReader(v.series.at(id)); key.More(); {
-			pair := uint32(key.Uvarint())
-			n, ok := firstSeen[pair]
-			if !ok {
-				n = uint32(len(r.pairs))
-				firstSeen[pair], r.pairs = n, append(r.pairs, pair)
-			}
-			r.ranks = append(r.ranks, n)
-		}
-		r.ends[i] = uint32(len(r.ranks))
-	}
-
-	slices.SortFunc(r.pairs, func(a, b uint32) int {
-		nameA, valueA, _ := CutPair(v.pairs.at(a))
-		nameB, valueB, _ := CutPair(v.pairs.at(b))
-		return cmp.Or(cmp.Compare(nameA, nameB), cmp.Compare(valueA, valueB))
-	})
-	rankOf := make([]uint32, len(r.pairs))
-	for rank, pair := range r.pairs {
-		rankOf[firstSeen[pair]] = uint32(rank)
-	}
-	for i, n := range r.ranks {
-		r.ranks[i] = rankOf[n]
-	}
-	return r
-}
-
-// Sort orders series by metric, then by target, then by their other labels.
-// That puts side by side those that are read together and share their times.
-func (v *View) Sort(ids []uint32) {
-	r := v.rank(ids)
-	leads := make([]uint8, len(r.pairs))
-	for rank, pair := range r.pairs {
-		name, _, _ := CutPair(v.pairs.at(pair))
-		leads[rank] = uint8(slices.Index(leadingLabels[:], name) + 1)
-	}
-	type key struct {
-		leading [len(leadingLabels)]uint32
-		at      uint32
-	}
-	keys := make([]key, len(ids))
-	for i := range keys {
-		keys[i].at = uint32(i)
-		for _, rank := range r.of(i) {
-			if lead := leads[rank]; lead > 0 {
-				keys[i].leading[lead-1] = rank + 1
-			}
-		}
-	}
-	slices.SortFunc(keys, func(a, b key) int {
-		if a.leading != b.leading {
-			return slices.Compare(a.leading[:], b.leading[:])
-		}
-		return slices.Compare(r.of(int(a.at)), r.of(int(b.at)))
-	})
-	for i := range keys {
-		keys[i].at = ids[keys[i].at]
-	}
-	for i := range keys {
-		ids[i] = keys[i].at
-	}
-}
-
-// Compare orders label sets as Sort does.
-func Compare(a, b []byte) int {
-	for _, name := range leadingLabels {
-		if order := cmp.Compare(Value(a, name), Value(b, name)); order != 0 {
-			return order
-		}
-	}
-	for len(a) > 0 && len(b) > 0 {
-		nameA, valueA, restA := CutPair(a)
-		nameB, valueB, restB := CutPair(b)
-		if order := cmp.Or(cmp.Compare(nameA, nameB), cmp.Compare(valueA, valueB)); order != 0 {
-			return order
-		}
-		a, b = restA, restB
-	}
-	return cmp.Compare(len(a), len(b))
-}
-
-var leadingLabels = [...]string{model.MetricNameLabel, "job", "instance"}
-
 // Build appends to dst an index of the given series, numbered in that order.
+//
+// The store's memory is at its greatest meanwhile. So the series are read
+// several times, to measure and then to fill, rather than copied.
 func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {
 	r := v.rank(ids)
-	var names, values, series listWriter
-	var lastName string
-	for rank, pair := range r.pairs {
-		name, value, _ := CutPair(v.pairs.at(pair))
-		if rank == 0 || name != lastName {
-			names.add(append(binary.LittleEndian.AppendUint32(names.items, uint32(rank)), name...))
-			lastName = name
-		}
-		values.add(append(values.items, value...))
-	}
-	postings, err := r.postings()
+	postings, seriesBytes, err := r.postings(ids)
 	if err != nil {
 		return nil, err
 	}
-	series.ends, series.items = make([]byte, 0, 4*len(ids)), make([]byte, 0, len(r.ranks)*3/2)
-	for i := range ids {
-		series.add(appendGaps(series.items, r.of(i)))
+	var names [][]byte
+	var nameBytes, valueBytes int
+	for rank, pair := range r.sorted {
+		name, value, _ := CutPair(v.pairs.at(pair))
+		if rank == 0 || name != string(names[len(names)-1][4:]) {
+			names, nameBytes = append(names, append(binary.LittleEndian.AppendUint32(nil, uint32(rank)), name...)), nameBytes+4+len(name)
+		}
+		valueBytes += len(value)
+	}
+	size := nameBytes + valueBytes + len(postings.text) + seriesBytes
+	if size > math.MaxUint32 {
+		return nil, errors.New("an index cannot hold more than 4 GiB of labels")
 	}
 
-	lists := [...]*listWriter{&names, &values, &postings, &series}
-	size := 0
-	for _, l := range lists {
-		if len(l.items) > math.MaxUint32 {
-			return nil, errors.New("an index cannot hold more than 4 GiB of labels")
-		}
-		size += 16 + len(l.ends) + len(l.items)
-	}
-	dst = slices.Grow(dst, size)
-	for _, l := range lists {
-		dst = binary.AppendUvarint(dst, uint64(4+len(l.ends)+len(l.items)))
-		dst = append(append(binary.LittleEndian.AppendUint32(dst, uint32(len(l.ends)/4)), l.ends...), l.items...)
-	}
-	return dst, nil
+	dst = slices.Grow(dst, 64+size+4*(len(names)+2*len(r.sorted)+len(ids)))
+	dst = appendList(dst, len(names), nameBytes, func(dst []byte, i int) []byte { return append(dst, names[i]...) })
+	dst = appendList(dst, len(r.sorted), valueBytes, func(dst []byte, rank int) []byte {
+		_, value, _ := CutPair(v.pairs.at(r.sorted[rank]))
+		return append(dst, value...)
+	})
+	dst = appendList(dst, len(r.sorted), len(postings.text), func(dst []byte, rank int) []byte {
+		return append(dst, postings.at(uint32(rank))...)
+	})
+	var ranks []uint32
+	return appendList(dst, len(ids), seriesBytes, func(dst []byte, i int) []byte {
+		ranks = r.appendRanks(ranks[:0], ids[i])
+		return appendGaps(dst, ranks)
+	}), nil
 }
 
-// postings turns each series' pairs into each pair's series.
-func (r *ranked) postings() (listWriter, error) {
-	next := make([]uint32, len(r.pairs)+1)
-	for _, rank := range r.ranks {
-		next[rank+1]++
+// appendList appends a list, led by its size, of n items that take so many bytes.
+func appendList(dst []byte, n, size int, appendItem func(dst []byte, i int) []byte) []byte {
+	dst = binary.LittleEndian.AppendUint32(binary.AppendUvarint(dst, uint64(4+4*n+size)), uint32(n))
+	ends := len(dst)
+	dst = append(dst, make([]byte, 4*n)...)
+	for i := range n {
+		dst = appendItem(dst, i)
+		binary.LittleEndian.PutUint32(dst[ends+4*i:], uint32(len(dst)-ends-4*n))
 	}
-	for rank := range r.pairs {
+	return dst
+}
+
+// invert returns the gaps between each pair's series, and the bytes of those between each series' pairs.
+func (r *ranking) invert(ids []uint32) (byPair keys, seriesBytes int) {
+	var ranks []uint32
+	last, next := make([]uint32, len(r.sorted)), make([]int, len(r.sorted)+1)
+	for i, id := range ids {
+		var previous uint32
+		ranks = r.appendRanks(ranks[:0], id)
+		for _, rank := range ranks {
+			next[rank+1] += uvarintSize(uint32(i) - last[rank])
+			seriesBytes += uvarintSize(rank - previous)
+			last[rank], previous = uint32(i), rank
+		}
+	}
+	for rank := range r.sorted {
 		next[rank+1] += next[rank]
 	}
-	all := make([]uint32, len(r.ranks))
-	for i := range r.ends {
-		for _, rank := range r.of(i) {
-			all[next[rank]] = uint32(i)
-			next[rank]++
+	text := make([]byte, next[len(r.sorted)])
+	clear(last)
+	for i, id := range ids {
+		ranks = r.appendRanks(ranks[:0], id)
+		for _, rank := range ranks {
+			next[rank] += binary.PutUvarint(text[next[rank]:], uint64(uint32(i)-last[rank]))
+			last[rank] = uint32(i)
 		}
 	}
+	return keys{text, next[:len(r.sorted)]}, seriesBytes
+}
 
-	var list listWriter
-	var start uint32
-	for _, end := range next[:len(r.pairs)] {
-		ids := all[start:end]
-		start = end
-		if len(ids) <= maxGaps {
-			list.add(appendGaps(append(list.items, postingsGaps), ids))
-			continue
+func uvarintSize(n uint32) int { return (bits.Len32(n|1) + 6) / 7 }
+
+// postings is invert with each pair's series in their stored form.
+func (r *ranking) postings(ids []uint32) (stored keys, seriesBytes int, err error) {
+	byPair, seriesBytes := r.invert(ids)
+	out := bytes.NewBuffer(make([]byte, 0, len(byPair.text)+len(r.sorted)))
+	bitmap := roaring.New()
+	var series []uint32
+	start := 0
+	for rank, end := range byPair.ends {
+		few := gaps(byPair.text[start:end])
+		series, start = series[:0], end
+		for id := range few.all {
+			series = append(series, uint32(id))
 		}
-		bitmap := roaring.BitmapOf(ids...)
-		bitmap.RunOptimize()
-		out := bytes.NewBuffer(binary.LittleEndian.AppendUint32(append(list.items, postingsBitmap), ids[0]))
-		if _, err := bitmap.WriteTo(out); err != nil {
-			return listWriter{}, err
+		if len(series) <= maxGaps {
+			out.Write(append(append(out.AvailableBuffer(), postingsGaps), few...))
+		} else {
+			bitmap.Clear()
+			bitmap.AddMany(series)
+			bitmap.RunOptimize()
+			out.Write(binary.LittleEndian.AppendUint32(append(out.AvailableBuffer(), postingsBitmap), series[0]))
+			if _, err := bitmap.WriteTo(out); err != nil {
+				return keys{}, 0, err
+			}
 		}
-		list.add(out.Bytes())
+		byPair.ends[rank] = out.Len()
 	}
-	return list, nil
+	return keys{out.Bytes(), byPair.ends}, seriesBytes, nil
 }
 
 func appendGaps(dst []byte, ascending []uint32) []byte {
@@ -210,11 +136,4 @@ func appendGaps(dst []byte, ascending []uint32) []byte {
 		previous = n
 	}
 	return dst
-}
-
-type listWriter struct{ ends, items []byte }
-
-// add takes the list's items with one more appended.
-func (l *listWriter) add(items []byte) {
-	l.items, l.ends = items, binary.LittleEndian.AppendUint32(l.ends, uint32(len(items)))
 }

@@ -1,9 +1,13 @@
 package index_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
+
+	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 )
@@ -34,4 +38,19 @@ func TestCompareAgreesWithSort(t *testing.T) {
 			t.Fatalf("Sort gives %v, and Compare %v", ids, want)
 		}
 	})
+}
+
+func TestAFewSeriesOfALargeTableAreIndexedAlike(t *testing.T) {
+	var large, small index.Table
+	for i := range 2000 {
+		large.Add(setOf(labels.FromStrings("a", strconv.Itoa(i), "b", strconv.Itoa(i%2))))
+	}
+	view, ids := large.View(), []uint32{1999, 7, 1000}
+	for _, id := range ids {
+		small.Add(view.AppendSet(nil, id))
+	}
+	alone := small.View()
+	if !bytes.Equal(must(view.Build(nil, ids)), must(alone.Build(nil, []uint32{0, 1, 2}))) {
+		t.Fatal("the indexes differ")
+	}
 }

@@ -151,10 +151,27 @@ func (v *View) Len() int { return len(v.series.ends) }
 
 // AppendSet appends a series' label set to dst.
 func (v *View) AppendSet(dst []byte, id uint32) []byte {
-	for r := codec.NewReader(v.series.at(id)); r.More(); {
-		dst = append(dst, v.pairs.at(uint32(r.Uvarint()))...)
+	for pair := range uvarints(v.series.at(id)).all {
+		dst = append(dst, v.pairs.at(pair)...)
 	}
 	return dst
+}
+
+// uvarints yields the numbers of a series' key.
+type uvarints []byte
+
+func (u uvarints) all(yield func(uint32) bool) {
+	var n, shift uint32
+	for _, b := range u {
+		if n |= uint32(b&0x7f) << shift; b >= 0x80 {
+			shift += 7
+			continue
+		}
+		if !yield(n) {
+			return
+		}
+		n, shift = 0, 0
+	}
 }
 
 // Value returns a label set's value of one label, or "". It aliases the set.
