@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	minHeadroom = 16 << 20
+	minHeadroom = 10 << 20
 	// The runtime scales its own least heap size by the percentage too.
 	runtimeMinHeap = 4 << 20
 	// Of the memory budget, the runtime may have this share of what the program's code leaves.

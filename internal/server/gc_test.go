@@ -15,8 +15,8 @@ func TestHeadroomFollowsTheScannableHeap(t *testing.T) {
 		live, scannable uint64
 		want            int
 	}{
-		{0, 0, 400},
-		{96 * mib, 2 * mib, 16},
+		{0, 0, 250},
+		{64 * mib, 2 * mib, 15},
 		{400 * mib, 100 * mib, 50},
 		{4000 * mib, 10 * mib, 12},
 	} {
