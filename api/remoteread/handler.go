@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/prometheus/storage"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -46,7 +47,17 @@ type handler struct {
 }
 
 // Handler answers read requests from db.
-func Handler(db storage.Queryable, opts Options) http.Handler {
+func Handler(db *tsdb.DB, opts Options) http.Handler {
+	return newHandler(storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
+		snapshot, err := db.Snapshot()
+		if err != nil {
+			return nil, err
+		}
+		return view.RemoteQuerier{Querier: snapshot.Querier(mint, maxt)}, nil
+	}), opts)
+}
+
+func newHandler(db storage.Queryable, opts Options) http.Handler {
 	return &handler{Options: opts, db: db, slots: make(chan struct{}, maxConcurrent)}
 }
 
@@ -121,7 +132,7 @@ func (h *handler) eachSeries(ctx context.Context, q *prompb.Query, visit func(st
 		return err
 	}
 	defer querier.Close()
-	set := querier.Select(ctx, true, &storage.SelectHints{Start: q.StartTimestampMs, End: q.EndTimestampMs}, matchers...)
+	set := querier.Select(ctx, true, nil, matchers...)
 	for set.Next() {
 		if err := ctx.Err(); err != nil {
 			return err
