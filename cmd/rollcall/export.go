@@ -12,8 +12,8 @@ type exportCommand struct {
 	Selectors   []string    `arg:"" name:"selector" help:"The series to export, such as up{job=\"node\"}. Several are a union."`
 	Start       string      `placeholder:"TIME" help:"First time to export: now-1h, 2026-03-24, 2026-03-24T15:00:00Z or Unix seconds. By default, the oldest."`
 	End         string      `placeholder:"TIME" help:"First time to leave out. By default, none."`
-	Rollups     *string     `enum:"hour,day,fine" placeholder:"hour|day|fine" help:"Export rollups of this width instead of raw samples."`
-	Format      *string     `enum:"jsonl,csv,parquet" placeholder:"jsonl|csv|parquet" help:"By default, as the name of the output ends, or else jsonl."`
+	Rollups     *string     `enum:"hour,day,fine" placeholder:"hour|day|fine" help:"Export only rollups of this width, for analysis."`
+	Format      *string     `enum:"jsonl,csv,parquet" placeholder:"jsonl|csv|parquet" help:"By default, as the name of the output ends, or else jsonl, which holds all that is stored and can be imported."`
 	Output      string      `short:"o" placeholder:"PATH" help:"File to write, or folder for Parquet. By default, standard output."`
 	PartitionBy string      `placeholder:"LABEL" help:"Give each value of this label a folder of Parquet within each date."`
 	Overwrite   bool        `help:"Replace files that exist."`

@@ -1,12 +1,12 @@
 package export
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/parquet-go/parquet-go"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/rollcall-tsdb/rollcall/ingest/archive"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // Labels are a map, so that the files of all exports have one schema.
@@ -52,16 +52,20 @@ type parquetSketch struct {
 }
 
 // writeSamples goes column by column, which spares reflecting on the same labels for each sample.
-func (s *parquetSink) writeSamples(ls labels.Labels, b *batch) error {
-	bytes := ls.ByteSize()
-	for _, h := range b.histograms {
-		bytes += uint64(len(h))
+func (s *parquetSink) writeSamples(p *view.Piece) error {
+	bytes, histograms := int(p.Labels.ByteSize()), make([][]byte, len(p.Samples.H))
+	for i := range histograms {
+		histograms[i] = histogramAt(p, i)
+		bytes += len(histograms[i])
 	}
-	if err := s.reserve(len(b.times), int(bytes)); err != nil {
+	if err := s.turnTo(p, p.Samples.T[0]); err != nil {
+		return err
+	}
+	if err := s.reserve(p.Samples.Len(), bytes); err != nil {
 		return err
 	}
 	for column, writer := range s.writer.ColumnWriters() {
-		s.values = appendColumn(s.values[:0], column, ls, b)
+		s.values = appendColumn(s.values[:0], column, p, histograms)
 		if _, err := writer.WriteRowValues(s.values); err != nil {
 			return err
 		}
@@ -69,30 +73,35 @@ func (s *parquetSink) writeSamples(ls labels.Labels, b *batch) error {
 	return nil
 }
 
-func appendColumn(dst []parquet.Value, column int, ls labels.Labels, b *batch) []parquet.Value {
+func appendColumn(dst []parquet.Value, column int, p *view.Piece, histograms [][]byte) []parquet.Value {
+	null := parquet.NullValue().Level(0, 0, column)
 	switch {
 	case column == timestampColumn:
-		for _, t := range b.times {
+		for _, t := range p.Samples.T {
 			dst = append(dst, parquet.Int64Value(t).Level(0, 0, column))
 		}
-	case column == valueColumn && len(b.values) > 0:
-		for _, v := range b.values {
-			dst = append(dst, parquet.DoubleValue(v).Level(0, 1, column))
+	case column == valueColumn:
+		for i, v := range p.Samples.V {
+			if dst = append(dst, parquet.DoubleValue(v).Level(0, 1, column)); len(histograms) > 0 && histograms[i] != nil {
+				dst[i] = null
+			}
 		}
-	case column == histogramColumn && len(b.histograms) > 0:
-		for _, h := range b.histograms {
-			dst = append(dst, parquet.ByteArrayValue(h).Level(0, 1, column))
+	case column == histogramColumn && len(histograms) > 0:
+		for i, h := range histograms {
+			if dst = append(dst, parquet.ByteArrayValue(h).Level(0, 1, column)); h == nil {
+				dst[i] = null
+			}
 		}
 	default:
-		cell := sharedCell(column, ls)
-		for range b.times {
+		cell := sharedCell(column, p.Labels)
+		for range p.Samples.T {
 			dst = append(dst, cell...)
 		}
 	}
 	return dst
 }
 
-// sharedCell returns what all the rows of a batch have in a column.
+// sharedCell returns what all the rows of a piece have in a column.
 func sharedCell(column int, ls labels.Labels) []parquet.Value {
 	var cell []parquet.Value
 	switch column {
@@ -115,20 +124,23 @@ func sharedCell(column int, ls labels.Labels) []parquet.Value {
 	return cell
 }
 
-func (s *parquetSink) writeRows(series *rowSeries) error {
-	out := parquetRollup{Metric: series.Labels.Get(model.MetricNameLabel), Labels: series.Labels.Map()}
-	delete(out.Labels, model.MetricNameLabel)
-	if series.Fold != nil {
-		out.Fold, out.KeyID = new(string(series.Fold.text)), &series.keyID
+func (s *parquetSink) writeRows(p *view.Piece) error {
+	if err := s.turnTo(p, p.Rows[0].Start); err != nil {
+		return err
 	}
-	bytes := int(series.Labels.ByteSize())
-	for _, r := range series.Rows {
-		out.Start, out.End = r.Start.UnixMilli(), r.End.UnixMilli()
-		out.Count, out.Sum, out.Min, out.Max = float64(r.Count), float64(r.Sum), float64(r.Min), float64(r.Max)
-		out.First, out.Last, out.Sketches = (*float64)(r.First), (*float64)(r.Last), out.Sketches[:0]
-		for _, label := range slices.Sorted(maps.Keys(r.Sketches)) {
-			sketch := r.Sketches[label]
-			out.Sketches = append(out.Sketches, parquetSketch{label, sketch.Estimate, sketch.HLL, sketch.Hashes})
+	out := parquetRollup{Metric: p.Labels.Get(model.MetricNameLabel), Labels: p.Labels.Map()}
+	delete(out.Labels, model.MetricNameLabel)
+	if p.Fold != nil {
+		out.Fold, out.KeyID = new(string(archive.AppendFold(nil, p.Fold))), &s.keyID
+	}
+	bytes := int(p.Labels.ByteSize())
+	for _, r := range p.Rows {
+		out.Start, out.End, out.Count, out.Sum, out.Min, out.Max, out.Sketches = r.Start, r.End, r.Count, r.Sum, r.Min, r.Max, out.Sketches[:0]
+		if p.Fold == nil {
+			out.First, out.Last = &r.First, &r.Last
+		}
+		for i, sketch := range r.Sketches {
+			out.Sketches = append(out.Sketches, parquetSketch{p.Fold.Unique[i], int64(sketch.Estimate), sketch.HLL, sketch.Hashes})
 			bytes += len(sketch.HLL) + len(sketch.Hashes)
 		}
 		if err := s.reserve(1, bytes); err != nil {

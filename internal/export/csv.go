@@ -1,31 +1,32 @@
 package export
 
 import (
-	"fmt"
-	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 
-	"github.com/rollcall-tsdb/rollcall/api/pbjson"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/ingest/archive"
 	"github.com/rollcall-tsdb/rollcall/internal/safetext"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // A csvSink writes a line for each sample or row, with a column for each label that the survey found.
 type csvSink struct {
 	*textOutput
+	noMetadata
 	report           *report
+	rows             bool
 	labels, sketched []string
 }
 
-func newCSVSink(out *textOutput, found *survey, rows bool, report *report) (*csvSink, error) {
-	s := &csvSink{textOutput: out, report: report, sketched: slices.Sorted(maps.Keys(found.sketched))}
-	s.labels = slices.DeleteFunc(slices.Sorted(maps.Keys(found.labels)), func(name string) bool { return name == model.MetricNameLabel })
+func (s *csvSink) begin(survey *rollcallv1.ExportSurvey) error {
+	s.labels, s.sketched = slices.DeleteFunc(survey.Labels, func(name string) bool { return name == model.MetricNameLabel }), survey.Sketched
 	last := []string{"timestamp", "value", "histogram"}
-	if rows {
+	if s.rows {
 		last = []string{"start_time", "end_time", "count", "sum", "min", "max", "first", "last"}
 		for _, name := range s.sketched {
 			last = append(last, "unique_"+name)
@@ -33,74 +34,62 @@ func newCSVSink(out *textOutput, found *survey, rows bool, report *report) (*csv
 	}
 	first := []string{"metric"}
 	header := slices.Concat(first, safetext.Columns(s.labels, slices.Concat(first, last)...), last)
-	return s, s.endLine(report.csv.AppendCells(s.buffer, header...))
+	return s.endLine(s.report.csv.AppendCells(s.buffer, header...))
 }
 
-// prefix returns the cells of a series' labels, and a comma.
-func (s *csvSink) prefix(ls labels.Labels) ([]byte, error) {
-	cells := make([]string, len(s.labels)+2)
-	err := ls.Validate(func(l labels.Label) error {
-		if i, found := slices.BinarySearch(s.labels, l.Name); found {
-			cells[1+i] = l.Value
-		} else if l.Name == model.MetricNameLabel {
-			cells[0] = l.Value
-		} else {
-			return errNoColumn(l.Name)
-		}
+func (*csvSink) end() error { return nil }
+
+func (s *csvSink) write(p *view.Piece) (err error) {
+	cells := []string{p.Labels.Get(model.MetricNameLabel)}
+	for _, name := range s.labels {
+		cells = append(cells, p.Labels.Get(name))
+	}
+	prefix := append(s.report.csv.AppendCells(nil, cells...), ',')
+	for i := 0; i < p.Samples.Len() && err == nil; i++ {
+		err = s.endLine(s.appendSample(append(s.buffer, prefix...), p, i))
+	}
+	for i := 0; i < len(p.Rows) && err == nil; i++ {
+		err = s.endLine(s.appendRow(append(s.buffer, prefix...), p, &p.Rows[i]))
+	}
+	return err
+}
+
+func (s *csvSink) appendSample(line []byte, p *view.Piece, i int) []byte {
+	line = append(safetext.AppendTime(line, p.Samples.T[i]), ',')
+	if h := histogramAt(p, i); h != nil {
+		return s.report.csv.AppendCells(line, "", string(h))
+	}
+	v := p.Samples.V[i]
+	if math.IsNaN(v) && math.Float64bits(v) != value.NormalNaN {
+		s.report.payloads.add(p.Labels)
+	}
+	return append(safetext.AppendNumber(line, v), ',')
+}
+
+// histogramAt returns a sample's histogram as JSON, or nil if it is a float.
+func histogramAt(p *view.Piece, i int) []byte {
+	if len(p.Samples.H) == 0 || p.Samples.H[i].IsZero() {
 		return nil
-	})
-	return s.report.csv.AppendCells(nil, cells...), err
-}
-
-func errNoColumn(label string) error {
-	return fmt.Errorf("the label %q has no column, since it first arrived during the export: export again", label)
-}
-
-func (s *csvSink) writeSamples(ls labels.Labels, b *batch) error {
-	prefix, err := s.prefix(ls)
-	for i := 0; i < len(b.times) && err == nil; i++ {
-		line := append(safetext.AppendTime(append(s.buffer, prefix...), b.times[i]), ',')
-		if len(b.histograms) > 0 {
-			err = s.endLine(s.report.csv.AppendCells(line, "", string(b.histograms[i])))
-			continue
-		}
-		v := b.values[i]
-		if math.IsNaN(v) && math.Float64bits(v) != value.NormalNaN {
-			s.report.payloads.add(ls, 1)
-		}
-		err = s.endLine(append(safetext.AppendNumber(line, v), ','))
 	}
-	return err
+	return archive.AppendHistogram(nil, p.Samples.H[i])
 }
 
-func (s *csvSink) writeRows(series *rowSeries) error {
-	if series.Fold != nil {
-		s.report.rules.add(series.Labels, len(series.Rows))
-		for _, name := range series.Fold.Unique {
-			if !slices.Contains(s.sketched, name) {
-				return errNoColumn(name)
-			}
-		}
+func (s *csvSink) appendRow(line []byte, p *view.Piece, r *view.Row) []byte {
+	line = safetext.AppendTime(append(safetext.AppendTime(line, r.Start), ','), r.End)
+	for _, v := range [...]float64{r.Count, r.Sum, r.Min, r.Max} {
+		line = safetext.AppendNumber(append(line, ','), v)
 	}
-	prefix, err := s.prefix(series.Labels)
-	for i := 0; i < len(series.Rows) && err == nil; i++ {
-		err = s.endLine(s.appendRow(append(s.buffer, prefix...), &series.Rows[i]))
-	}
-	return err
-}
-
-func (s *csvSink) appendRow(line []byte, r *row) []byte {
-	line = append(safetext.AppendTime(line, r.Start.UnixMilli()), ',')
-	line = safetext.AppendTime(line, r.End.UnixMilli())
-	for _, v := range [...]*pbjson.Double{&r.Count, &r.Sum, &r.Min, &r.Max, r.First, r.Last} {
-		if line = append(line, ','); v != nil {
-			line = safetext.AppendNumber(line, float64(*v))
-		}
+	var unique []string
+	if p.Fold == nil {
+		line = safetext.AppendNumber(append(safetext.AppendNumber(append(line, ','), r.First), ','), r.Last)
+	} else {
+		line, unique = append(line, ",,"...), p.Fold.Unique
+		s.report.rules.add(p.Labels)
 	}
 	for _, name := range s.sketched {
 		line = append(line, ',')
-		if sketch, ok := r.Sketches[name]; ok {
-			line = appendInt(line, sketch.Estimate)
+		if i := slices.Index(unique, name); i >= 0 {
+			line = strconv.AppendUint(line, r.Sketches[i].Estimate, 10)
 		}
 	}
 	return line

@@ -1,14 +1,9 @@
-// Package export copies raw samples or rollups from a server to JSON Lines, CSV or Parquet.
+// Package export copies series from a server to JSON Lines, CSV or Parquet.
 //
-// An export begins with a survey of the daily rollups, which tells what days and
-// labels there are. It then goes part by part: a part is one UTC day, or one value
-// of a label on one day. Each part is streamed series by series to a sink, which is
-// one of the formats. So memory does not grow with the samples, and only one file
-// is open at a time.
-//
-// Remote read does not tell what it lacks, and passes off the rows of events as
-// samples. So a part's hourly rollups are read beside its samples: they show
-// which series a rule has folded, and in which hours only a rollup is left.
+// The server sends a survey, and then pieces of series by day. Each goes straight to
+// a sink, which is one of the formats. So memory does not grow with the samples, and
+// only one file is open at a time. JSON Lines is package archive's, and holds all that is
+// stored. CSV and Parquet are tables for analysis, and a report tells what they left out.
 //
 // Files are written under other names, and take their own once all are complete.
 package export
@@ -23,10 +18,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/internal/client"
+	"github.com/rollcall-tsdb/rollcall/internal/dial"
+	"github.com/rollcall-tsdb/rollcall/internal/progress"
 	"github.com/rollcall-tsdb/rollcall/internal/safetext"
 )
 
@@ -34,7 +32,7 @@ import (
 type Request struct {
 	Selectors   []string
 	Start, End  string
-	Rollups     string // hour, day or fine; empty for raw samples
+	Rollups     string // hour, day or fine; empty for what is stored
 	Format      string // jsonl, csv or parquet; empty to go by Output
 	Output      string // empty or "-" for standard output
 	PartitionBy string
@@ -48,89 +46,88 @@ const (
 	formatJSONL   = "jsonl"
 	formatCSV     = "csv"
 	formatParquet = "parquet"
-
-	resolutionHour = "hour"
-	resolutionDay  = "day"
-	resolutionFine = "fine"
 )
 
-// A sink is a format. It gets either samples or rows, and must not keep them.
-type sink interface {
-	writeSamples(labels.Labels, *batch) error
-	writeRows(*rowSeries) error
-	beginPart(part)
-	endPart() error
+var rollupContents = map[string]rollcallv1.ExportContent{
+	"fine": rollcallv1.ExportContent_EXPORT_CONTENT_FINE_ROWS,
+	"hour": rollcallv1.ExportContent_EXPORT_CONTENT_HOURLY_ROWS,
+	"day":  rollcallv1.ExportContent_EXPORT_CONTENT_DAILY_ROWS,
 }
 
 type exporter struct {
 	Request
-	server     client.Client
-	began      time.Time
-	selectors  []selector
-	start, end int64 // the end is left out
-
-	sink     sink
-	report   report
-	progress tally
+	server  rollcallv1.ExportServiceClient
+	request rollcallv1.ExportRequest
+	survey  *rollcallv1.ExportSurvey
+	report  report
+	written tally
+	bar     progress.Bar
 }
 
 // Run does an export. It tells stderr of all that the output lacks.
 func Run(ctx context.Context, server client.Client, r Request, streams Streams) error {
-	e := &exporter{Request: r, server: server, began: time.Now()}
-	if err := e.parse(); err != nil {
+	e := &exporter{Request: r, bar: progress.Bar{Out: streams.Progress}}
+	if err := errors.Join(e.chooseFormat(), e.makeRequest()); err != nil {
 		return err
 	}
-	e.progress.Out, e.progress.unit = streams.Progress, e.unit()
-	err := e.run(ctx, streams.Stdout)
-	e.progress.Clear()
+	conn, err := dial.Server(server)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	e.server = rollcallv1.NewExportServiceClient(conn)
+	err = e.run(ctx, streams.Stdout)
+	e.bar.Clear()
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	for _, warning := range e.report.warnings() {
+	for _, warning := range e.report.warnings(e.survey, e.Rollups) {
 		fmt.Fprintln(streams.Stderr, "warning:", safetext.Lines(warning))
 	}
-	if e.progress.written == 0 {
-		fmt.Fprintf(streams.Stderr, "warning: found no %s to export\n", e.unit())
+	if e.written == (tally{}) {
+		fmt.Fprintln(streams.Stderr, "warning: found nothing to export")
 	} else if e.Output != "" {
-		fmt.Fprintf(streams.Stderr, "Wrote %d %s to %s.\n", e.progress.written, e.unit(), e.Output)
+		fmt.Fprintf(streams.Stderr, "Wrote %s to %s.\n", e.written, e.Output)
 	}
 	return nil
 }
 
-func (e *exporter) unit() string {
-	if e.Rollups == "" {
-		return "samples"
-	}
-	return "rows"
-}
-
-func (e *exporter) parse() error {
+func (e *exporter) chooseFormat() error {
 	if e.Output == "-" {
 		e.Output = ""
 	}
-	if e.Format == "" {
-		byExtension := map[string]string{".csv": formatCSV, ".parquet": formatParquet}
-		e.Format = cmp.Or(byExtension[strings.ToLower(filepath.Ext(e.Output))], formatJSONL)
-	}
-	for _, text := range e.Selectors {
-		matchers, err := parser.NewParser(parser.Options{}).ParseMetricSelector(text)
-		if err != nil {
-			return fmt.Errorf(`%q is not a selector, such as up{job="node"}: %w`, text, err)
-		}
-		e.selectors = append(e.selectors, matchers)
-	}
-	var startErr, endErr error
-	e.start, startErr = client.ParseTime("--start", e.Start, e.began, 0)
-	e.end, endErr = client.ParseTime("--end", e.End, e.began, client.Forever)
-	switch err := errors.Join(startErr, endErr); {
-	case err != nil:
-		return err
-	case e.end <= e.start:
-		return fmt.Errorf("the end, %s, is not after the start, %s", client.FormatTime(e.end), client.FormatTime(e.start))
+	byExtension := map[string]string{".csv": formatCSV, ".parquet": formatParquet}
+	switch e.Format = cmp.Or(e.Format, byExtension[strings.ToLower(filepath.Ext(e.Output))], formatJSONL); {
 	case e.Format == formatParquet && e.Output == "":
 		return errors.New("--format parquet needs a folder: name one with --output")
 	case e.Format != formatParquet && e.PartitionBy != "":
 		return errors.New("--partition-by is for --format parquet")
+	}
+	return nil
+}
+
+func (e *exporter) makeRequest() error {
+	for _, text := range e.Selectors {
+		if _, err := parser.NewParser(parser.Options{}).ParseMetricSelector(text); err != nil {
+			return fmt.Errorf(`%q is not a selector, such as up{job="node"}: %w`, text, err)
+		}
+	}
+	r := &e.request
+	r.Match, r.OrderBy, r.Content = e.Selectors, e.PartitionBy, rollupContents[e.Rollups]
+	if e.Rollups == "" && e.Format != formatJSONL {
+		r.Content = rollcallv1.ExportContent_EXPORT_CONTENT_RAW_SAMPLES
+	}
+	now := time.Now()
+	start, startErr := client.ParseTime("--start", e.Start, now, 0)
+	end, endErr := client.ParseTime("--end", e.End, now, client.Forever)
+	if err := errors.Join(startErr, endErr); err != nil {
+		return err
+	}
+	if end <= start {
+		return fmt.Errorf("the end, %s, is not after the start, %s", client.FormatTime(end), client.FormatTime(start))
+	}
+	if r.End = timestamppb.New(time.UnixMilli(end)); e.Start != "" {
+		r.Start = timestamppb.New(time.UnixMilli(start))
 	}
 	return nil
 }
@@ -141,7 +138,7 @@ func (e *exporter) run(ctx context.Context, stdout io.Writer) error {
 		return e.writeText(ctx, stdout)
 	case e.Format == formatParquet:
 		return stage(e.Output, e.Overwrite, func(folder *staging) error {
-			return e.copyAll(ctx, func(*survey) (sink, error) { return newParquetSink(folder, e.Request), nil })
+			return e.copyTo(ctx, newParquetSink(folder, e.Request))
 		})
 	}
 	dir, name := filepath.Split(e.Output)
@@ -162,41 +159,8 @@ func (e *exporter) run(ctx context.Context, stdout io.Writer) error {
 
 func (e *exporter) writeText(ctx context.Context, to io.Writer) error {
 	out := &textOutput{to: to}
-	err := e.copyAll(ctx, func(s *survey) (sink, error) {
-		if e.Format == formatCSV {
-			return newCSVSink(out, s, e.Rollups != "", &e.report)
-		}
-		return &jsonlSink{out}, nil
-	})
-	return out.end(err)
-}
-
-func (e *exporter) copyAll(ctx context.Context, newSink func(*survey) (sink, error)) error {
-	s, err := e.survey(ctx)
-	if err != nil {
-		return err
+	if e.Format == formatCSV {
+		return out.close(e.copyTo(ctx, &csvSink{textOutput: out, report: &e.report, rows: e.Rollups != ""}))
 	}
-	if e.sink, err = newSink(s); err != nil {
-		return err
-	}
-	e.progress.total = s.total
-	for _, p := range s.sortedParts() {
-		e.progress.beginPart(p.date(), s.parts[p])
-		e.sink.beginPart(p)
-		switch e.Rollups {
-		case "":
-			err = e.copySamples(ctx, p, s.hasCounters)
-		case resolutionFine:
-			err = e.copyFineRows(ctx, p)
-		default:
-			err = e.copyRows(ctx, p)
-		}
-		if err == nil {
-			err = e.sink.endPart()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
+	return out.close(e.copyTo(ctx, jsonlSink{out, e.Rollups}))
 }

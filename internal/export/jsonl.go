@@ -1,39 +1,40 @@
 package export
 
 import (
-	"encoding/json"
-	"fmt"
+	"slices"
 
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/metadata"
 
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/ingest/archive"
 	"github.com/rollcall-tsdb/rollcall/internal/safetext"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
-// A jsonlSink writes a line for each batch or row. Each line stands alone.
-type jsonlSink struct{ *textOutput }
-
-func (s *jsonlSink) writeSamples(ls labels.Labels, b *batch) error {
-	line := appendLabels(append(s.buffer, `{"labels":`...), ls)
-	line = appendList(line, "timestamps", b.times, appendInt)
-	line = appendList(line, "values", b.values, appendFloat)
-	line = appendList(line, "histograms", b.histograms, appendText)
-	return s.endLine(append(line, '}'))
+// A jsonlSink writes an archive.
+type jsonlSink struct {
+	*textOutput
+	rollups string
 }
 
-func (s *jsonlSink) writeRows(series *rowSeries) error {
-	prefix := appendLabels([]byte(`{"labels":`), series.Labels)
-	if series.Fold != nil {
-		prefix = fmt.Appendf(prefix, `,"fold":%s,"keyId":%q`, safetext.Lines(string(series.Fold.text)), series.keyID)
+func (s jsonlSink) begin(survey *rollcallv1.ExportSurvey) error {
+	return s.endEscaped(archive.AppendHeader(s.buffer, survey.KeyId, s.rollups))
+}
+
+func (s jsonlSink) describe(m *rollcallv1.ExportMetadata) error {
+	return s.endEscaped(archive.AppendMetadata(s.buffer, m.Family, metadata.Metadata{Type: model.MetricType(m.Type), Help: m.Help, Unit: m.Unit}))
+}
+
+func (s jsonlSink) write(p *view.Piece) error { return s.endEscaped(archive.AppendPiece(s.buffer, p)) }
+
+func (s jsonlSink) end() error { return s.endLine(archive.AppendEnd(s.buffer)) }
+
+// endEscaped is endLine, after escaping the control characters that JSON lets through.
+func (s jsonlSink) endEscaped(buffer []byte) error {
+	const firstUnescaped = 0x7f
+	if line := buffer[len(s.buffer):]; slices.ContainsFunc(line, func(c byte) bool { return c >= firstUnescaped }) {
+		buffer = append(s.buffer, safetext.Lines(string(line))...)
 	}
-	for _, r := range series.Rows {
-		object, err := json.Marshal(r)
-		if err != nil {
-			return err
-		}
-		line := append(append(s.buffer, prefix...), ',')
-		if err := s.endLine(append(line, safetext.Lines(string(object[1:]))...)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.endLine(buffer)
 }

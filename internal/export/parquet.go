@@ -2,8 +2,12 @@ package export
 
 import (
 	"path/filepath"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // A row group is held in memory, compressed, until it reaches one of these.
@@ -12,16 +16,16 @@ const (
 	maxGroupBytes = 64 << 20
 )
 
-// A parquetSink writes a file for each part that has anything in it.
+// A parquetSink writes a file for each day, and value of a label, that has anything in it.
 type parquetSink struct {
-	folder   *staging
-	schema   *parquet.Schema
-	key      string // of the folders within a date; empty for none
-	fileName string
+	noMetadata
+	folder          *staging
+	schema          *parquet.Schema
+	label, key      string // of the folders within a date; empty for none
+	fileName, keyID string
 
 	path                  string
 	writer                *parquet.GenericWriter[any] // of either schema
-	writing               bool
 	groupRows, groupBytes int
 	values                []parquet.Value
 }
@@ -36,50 +40,64 @@ func newParquetSink(folder *staging, r Request) *parquetSink {
 		for _, field := range s.schema.Fields() {
 			columns = append(columns, field.Name())
 		}
-		s.key = hiveKey(r.PartitionBy, columns)
+		s.label, s.key = r.PartitionBy, hiveKey(r.PartitionBy, columns)
 	}
 	return s
 }
 
-func (s *parquetSink) beginPart(p part) {
-	dir := hiveFolder("date", p.date())
-	if s.key != "" {
-		dir = filepath.Join(dir, hiveFolder(s.key, p.value))
-	}
-	s.path = filepath.Join(dir, s.fileName)
+func (s *parquetSink) begin(survey *rollcallv1.ExportSurvey) error {
+	s.keyID = survey.KeyId
+	return nil
 }
 
-// reserve makes room in a row group, in the part's file.
-func (s *parquetSink) reserve(rows, bytes int) (err error) {
-	switch {
-	case !s.writing:
-		err = s.beginFile()
-	case s.groupRows+rows > maxGroupRows || s.groupBytes+bytes > maxGroupBytes:
-		err = s.writer.Flush()
-	default:
-		rows, bytes = s.groupRows+rows, s.groupBytes+bytes
+func (s *parquetSink) write(p *view.Piece) error {
+	if len(p.Rows) > 0 {
+		return s.writeRows(p)
 	}
-	s.groupRows, s.groupBytes = rows, bytes
+	return s.writeSamples(p)
+}
+
+// turnTo makes the file of a piece, which begins at t, the one that is written.
+func (s *parquetSink) turnTo(p *view.Piece, t int64) error {
+	dir := hiveFolder("date", time.UnixMilli(t).UTC().Format(time.DateOnly))
+	if s.key != "" {
+		dir = filepath.Join(dir, hiveFolder(s.key, p.Labels.Get(s.label)))
+	}
+	path := filepath.Join(dir, s.fileName)
+	if path == s.path {
+		return nil
+	}
+	if err := s.end(); err != nil {
+		return err
+	}
+	return s.beginFile(path)
+}
+
+// reserve makes room in a row group.
+func (s *parquetSink) reserve(rows, bytes int) (err error) {
+	if s.groupRows+rows > maxGroupRows || s.groupBytes+bytes > maxGroupBytes {
+		s.groupRows, s.groupBytes, err = 0, 0, s.writer.Flush()
+	}
+	s.groupRows, s.groupBytes = s.groupRows+rows, s.groupBytes+bytes
 	return err
 }
 
-func (s *parquetSink) beginFile() error {
-	file, err := s.folder.create(s.path)
+func (s *parquetSink) beginFile(path string) error {
+	file, err := s.folder.create(path)
 	if err != nil {
 		return err
 	}
 	// The first version of pages is the one that every reader knows.
 	s.writer = parquet.NewGenericWriter[any](file, s.schema, parquet.Compression(&parquet.Zstd), parquet.DataPageVersion(1),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.RLEDictionary))
-	s.writing = true
+	s.path, s.groupRows, s.groupBytes = path, 0, 0
 	return nil
 }
 
-func (s *parquetSink) endPart() error {
-	if !s.writing {
+func (s *parquetSink) end() error {
+	if s.writer == nil {
 		return nil
 	}
-	s.writing = false
 	if err := s.writer.Close(); err != nil {
 		return err
 	}

@@ -29,12 +29,9 @@ func (o *textOutput) flush() error {
 	return err
 }
 
-func (*textOutput) beginPart(part) {}
-func (*textOutput) endPart() error { return nil }
-
-// end takes the outcome of the export. What has gone down a pipe cannot be taken
+// close takes the outcome of the export. What has gone down a pipe cannot be taken
 // back, so after a failure the last line is one that no reader accepts.
-func (o *textOutput) end(failure error) error {
+func (o *textOutput) close(failure error) error {
 	if failure == nil {
 		return o.flush()
 	}
