@@ -25,14 +25,13 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
 
-// A reply is the answer to a request. As an error it is one that was not wanted.
 type reply struct {
 	status int
 	header http.Header
 	body   string
 }
 
-func (r reply) Error() string { return fmt.Sprintf("%d %.300s", r.status, r.body) }
+func (r reply) String() string { return fmt.Sprintf("%d %.300s", r.status, r.body) }
 
 // exchange posts a body on a new connection. Headers are names and values in turn.
 func exchange(ctx context.Context, target string, body []byte, headers ...string) (reply, error) {
@@ -127,7 +126,7 @@ func TestCompressionBombsAreRefusedInBoundedMemory(t *testing.T) {
 	} {
 		for _, bomb := range bombs {
 			var senders sync.WaitGroup
-			for range 24 {
+			for range 32 {
 				senders.Go(func() {
 					// A refusal may also close the connection before the body is sent.
 					got, err := exchange(t.Context(), target, bomb.body, "Content-Encoding", bomb.encoding)
@@ -154,11 +153,11 @@ func TestAbsurdQueriesAreRefusedCheaply(t *testing.T) {
 	for query, cause := range map[string]string{
 		strings.Repeat("(", deep) + "honest" + strings.Repeat(")", deep):    "nested",
 		strings.Repeat("abs(", deep) + "honest" + strings.Repeat(")", deep): "nested",
-		strings.Repeat("(", deep):                                           "nested",
-		strings.Repeat("-", deep) + "honest":                                "nested",
-		"honest" + strings.Repeat("^honest", deep):                          "nested",
-		"max_over_time(honest[1y:1ms])":                                     "steps",
-		"max_over_time(max_over_time(honest[1y:1ms])[1h:1m])":               "steps",
+		strings.Repeat("(", deep):                             "nested",
+		strings.Repeat("-", deep) + "honest":                  "nested",
+		"honest" + strings.Repeat("^honest", deep):            "nested",
+		"max_over_time(honest[1y:1ms])":                       "steps",
+		"max_over_time(max_over_time(honest[1y:1ms])[1h:1m])": "steps",
 	} {
 		for _, endpoint := range []string{"query", "query_range?start=0&end=60&step=60"} {
 			form := []byte(url.Values{"query": {query}}.Encode())
@@ -179,10 +178,9 @@ func TestAbsurdQueriesAreRefusedCheaply(t *testing.T) {
 // startWithFewFiles starts a server that cannot raise its limit of open files.
 func startWithFewFiles(t *testing.T, files int) *server.Server {
 	t.Helper()
-	prepare(t, server.Rollcall) // builds it
 	dir := t.TempDir()
 	script := filepath.Join(dir, "limited")
-	must(t, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nulimit -n %d && exec %q \"$@\"\n", files, binaries[server.Rollcall]), 0o700))
+	must(t, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nulimit -n %d && exec %q \"$@\"\n", files, binaryOf(t, server.Rollcall)), 0o700))
 	rollcall, err := server.New(server.Rollcall, script, dir)
 	must(t, err)
 	t.Cleanup(rollcall.Kill)

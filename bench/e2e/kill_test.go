@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -153,7 +154,7 @@ func (s *sender) writeEvents(ctx context.Context, rollcall *server.Server) error
 	}
 	got, err := exchange(ctx, rollcall.URL()+"/api/v1/events?metric=orders", body)
 	if err == nil && got.status != http.StatusNoContent {
-		err = got
+		err = errors.New(got.String())
 	}
 	if err == nil {
 		s.events += eventsPerRequest

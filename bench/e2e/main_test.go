@@ -46,8 +46,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// prepare returns a server that is not started yet and ends with the test.
-func prepare(t *testing.T, system server.System) *server.Server {
+func binaryOf(t *testing.T, system server.System) string {
 	t.Helper()
 	_, _ = os.ReadFile(stampPath()) // Only the attempt matters; see TestMain.
 	if binaries[system] == "" {
@@ -55,7 +54,13 @@ func prepare(t *testing.T, system server.System) *server.Server {
 		must(t, err)
 		binaries[system] = binary
 	}
-	s, err := server.New(system, binaries[system], t.TempDir())
+	return binaries[system]
+}
+
+// prepare returns a server that is not started yet and ends with the test.
+func prepare(t *testing.T, system server.System) *server.Server {
+	t.Helper()
+	s, err := server.New(system, binaryOf(t, system), t.TempDir())
 	must(t, err)
 	t.Cleanup(func() {
 		s.Kill()

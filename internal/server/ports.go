@@ -11,12 +11,12 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api"
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
-	"github.com/rollcall-tsdb/rollcall/internal/server/clients"
+	"github.com/rollcall-tsdb/rollcall/internal/connections"
 )
 
 // A port is a listener with the access rules that follow from its address.
 type port struct {
-	listener *clients.Listener
+	listener *connections.Listener
 	policy   access.Policy
 }
 
@@ -67,7 +67,7 @@ func (s *Server) bind(address string, allowed bool, remedy string) (*port, error
 	if err != nil {
 		return nil, err
 	}
-	return &port{clients.Limit(listener, clients.DefaultLimits(s.opts.Memory), s.opts.Logger), policy}, nil
+	return &port{connections.Limit(listener, connections.DefaultLimits(s.opts.Memory), s.opts.Logger), policy}, nil
 }
 
 func (s *Server) serveHTTP(h http.Handler) {

@@ -16,8 +16,8 @@ type Answer struct {
 	Type   string
 	Series series.Set
 	// Strings holds label names or values, in the order they came.
-	Strings []string
-	Infos   []string
+	Strings         []string
+	Infos, Warnings []string
 }
 
 // Empty reports whether the answer would show as "No data".
@@ -52,9 +52,10 @@ type result struct {
 
 func decode(body []byte) (Answer, error) {
 	var envelope struct {
-		Status string          `json:"status"`
-		Data   json.RawMessage `json:"data"`
-		Infos  []string        `json:"infos"`
+		Status   string          `json:"status"`
+		Data     json.RawMessage `json:"data"`
+		Infos    []string        `json:"infos"`
+		Warnings []string        `json:"warnings"`
 	}
 	if err := json.Unmarshal(body, &envelope); err != nil {
 		return Answer{}, err
@@ -62,7 +63,7 @@ func decode(body []byte) (Answer, error) {
 	if envelope.Status != "success" {
 		return Answer{}, fmt.Errorf("status %q", envelope.Status)
 	}
-	answer := Answer{Infos: envelope.Infos}
+	answer := Answer{Infos: envelope.Infos, Warnings: envelope.Warnings}
 	decodeData := answer.decodeResult
 	if bytes.HasPrefix(envelope.Data, []byte("[")) {
 		decodeData = answer.decodeList

@@ -1,4 +1,4 @@
-package clients
+package connections
 
 import (
 	"bufio"
@@ -146,7 +146,11 @@ func TestAClientThatTakesNoAnswerIsCutOff(t *testing.T) {
 			outcome <- err
 		})
 		start := time.Now()
-		defer must(client.Get("http://" + l.Addr().String())).Body.Close()
+		reply, err := client.Get("http://" + l.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer reply.Body.Close()
 		if err := <-outcome; err == nil || time.Since(start) > long/2 {
 			t.Errorf("the handler got %v after %v", err, time.Since(start))
 		}

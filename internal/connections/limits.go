@@ -1,11 +1,11 @@
-// Package clients keeps slow and numerous clients from wearing a port out.
+// Package connections keeps slow and numerous clients from wearing a port out.
 //
 // At any moment the server is either working for a connection or waiting for it: for
 // a request, for more of a body, or for room to write an answer. Each wait has a time
 // limit, and nothing else has, so a stream or an upload lasts as long as it moves.
 // A full port closes the connection that it has waited for longest to let a new one
 // in, so stalled connections cannot keep others out.
-package clients
+package connections
 
 import "time"
 
