@@ -38,6 +38,8 @@ http:
       body: rollups
 
     # imports.proto
+    - selector: rollcall.v1.ImportService.ListImports
+      get: /v1/imports
 
     # write.proto
     - selector: rollcall.v1.WriteService.Write

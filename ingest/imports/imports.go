@@ -1,0 +1,135 @@
+// Package imports streams files of any size into the store, all or nothing.
+//
+//	bytes ─ gunzip ─ digest ─ text ─ format ─ its reader ─ ingest.Load ─ the stage of a tsdb.Import
+//
+// The readers are the packages that serve the same formats live, so the server's rules apply as
+// a file streams by, and nothing that they fold is ever written. They commit batches of bounded
+// size to the stage, which no query sees before [Import.Commit]. A bad row ends the import.
+//
+// The digest is of a file's content and of the options that give it meaning. By it the
+// store knows a file of events that it has counted before.
+package imports
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/events"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+)
+
+const (
+	// Each running import has a head of its own.
+	maxRunning = 2
+	maxWaiting = 16
+	// MaxFiles limits the files of one import, and MaxNameBytes their names and its own.
+	MaxFiles     = 100_000
+	MaxNameBytes = 1 << 10
+)
+
+var errBusy = fmt.Errorf("%w: %d imports are running and %d more are waiting", tsdb.ErrUnavailable, maxRunning, maxWaiting)
+
+// An inputError is the sender's to mend. It matches ingest.ErrMalformed.
+type inputError struct{ error }
+
+func (inputError) Is(target error) bool { return target == ingest.ErrMalformed }
+
+// Options apply to all the files of an import, and are optional.
+type Options struct {
+	tsdb.ImportOptions
+	Format Format
+	// Metric names events, and Fields say how to read them.
+	Metric string
+	Fields events.Fields
+	// Source is as for ingest.Ingester.NewLoad.
+	Source string
+}
+
+func (o *Options) check() error {
+	switch isEvents := o.Format == Events || o.Format == Detect; {
+	case !slices.Contains([]Format{Detect, Events, PutLines, OpenMetrics, Prometheus, Export, RemoteWrite}, o.Format):
+		return fmt.Errorf("the format %.64q is not events, opentsdb, openmetrics, prometheus, export or remote-write", o.Format)
+	case o.Metric == "" && (o.Format == Events || o.Fields != events.Fields{}):
+		return errors.New("events need the name of their metric, as in --metric pageviews")
+	case o.Metric != "" && !isEvents:
+		return fmt.Errorf("a metric is named only for events, and the format is %s", o.Format)
+	case max(len(o.Name), len(o.Source)) > MaxNameBytes:
+		return fmt.Errorf("the name or the source is longer than %d bytes", MaxNameBytes)
+	}
+	return nil
+}
+
+// An Importer runs the imports of one store, a few at a time.
+type Importer struct {
+	db                *tsdb.DB
+	in                *ingest.Ingester
+	admitted, running chan struct{}
+}
+
+// New returns an Importer that follows the settings of in, which writes to db.
+func New(db *tsdb.DB, in *ingest.Ingester) *Importer {
+	return &Importer{db, in, make(chan struct{}, maxRunning+maxWaiting), make(chan struct{}, maxRunning)}
+}
+
+// An Import is some files on their way into the store. It is for one goroutine, and must be closed.
+type Import struct {
+	importer *Importer
+	opts     Options
+	staged   *tsdb.Import
+	load     *ingest.Load
+	began    time.Time
+	files    int
+}
+
+// Begin starts an import, once it has its turn.
+func (im *Importer) Begin(ctx context.Context, opts Options) (*Import, error) {
+	if err := opts.check(); err != nil {
+		return nil, inputError{err}
+	}
+	select {
+	case im.admitted <- struct{}{}:
+	default:
+		return nil, errBusy
+	}
+	select {
+	case im.running <- struct{}{}:
+	case <-ctx.Done():
+		<-im.admitted
+		return nil, ctx.Err()
+	}
+	staged, err := im.db.BeginImport(opts.ImportOptions)
+	if err != nil {
+		im.leave()
+		return nil, err
+	}
+	return &Import{importer: im, opts: opts, staged: staged, load: im.in.NewLoad(staged.Stage(), opts.Source), began: time.Now()}, nil
+}
+
+func (im *Importer) leave() {
+	<-im.running
+	<-im.admitted
+}
+
+// Commit makes all the files durable and visible at once. It must not follow an error.
+func (imp *Import) Commit(ctx context.Context) (tsdb.Receipt, error) {
+	receipt, err := imp.staged.Commit(ctx)
+	if errors.Is(err, tsdb.ErrClash) {
+		err = inputError{err}
+	}
+	if err == nil && imp.opts.Replace {
+		// Until then a replaced series of events seems to live to the end of its last hour, and its rule
+		// bars queries that the new one allows. If this fails, the store tries again within a minute.
+		_ = imp.importer.db.Purge(ctx)
+	}
+	return receipt, err
+}
+
+// Close drops what has not been committed.
+func (imp *Import) Close() error {
+	defer imp.importer.leave()
+	return imp.staged.Close()
+}
