@@ -10,7 +10,9 @@ import (
 const (
 	seriesShare = 0.40 // the known series, with their indexing and sealing
 	headShare   = 0.05 // the samples of a head, of which there are two while one is sealed
-	mergeShare  = 0.12 // the series of the block that a merge is writing
+	mergeShare  = 0.15 // a merge, of which there is one at a time
+	stageShare  = 0.05 // the series of a head of an import
+	mappedShare = 0.02 // the pages of blocks, when memory is short
 	queryShare  = 0.25 // all queries together
 	ledgerShare = 0.08 // remembered IDs, and as much for counters' inputs
 
@@ -56,6 +58,7 @@ func (db *DB) Limits() Limits {
 
 // budget is the state of keeping to the memory budget.
 type budget struct {
+	lastRun  lastRun
 	recalled sync.Once
 	// These are under writeMu.
 	clock  sampleClock

@@ -4,12 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -182,5 +186,84 @@ func TestBatchesCannotShareTheSameRoom(t *testing.T) {
 	s.must(batches[0].Commit())
 	if err := batches[1].Commit(); !errors.Is(err, tsdb.ErrUnavailable) {
 		t.Fatalf("the second batch got %v, and should be sent again", err)
+	}
+}
+
+func TestMergesOfMoreSeriesThanFitAnswerAsOneBlockWould(t *testing.T) {
+	for seed := range uint64(2) {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			var found [2]contents
+			var blocks [2]int
+			for i, memory := range []int64{0, 1 << 20} {
+				s := newStore(t, tsdb.Options{Memory: memory, Retention: tsdb.Retention{Default: tsdb.Lifetime{Raw: 48 * time.Hour}}})
+				s.churn(rand.New(rand.NewPCG(seed, 0)))
+				s.compact()
+				files := s.files(".raw")
+				s.now.Add(hour)
+				s.maintain()
+				if s.compact(); !slices.Equal(files, s.files(".raw")) {
+					t.Errorf("merged blocks were merged again: %v, then %v", files, s.files(".raw"))
+				}
+				totals, err := s.totals()
+				s.must(err)
+				s.now.Add(day + 14*hour)
+				s.compact()
+				found[i], blocks[i] = s.dump(), len(files)
+				for _, total := range totals {
+					found[i]["rollups"] = append(found[i]["rollups"], floatSample(int64(total[downsample.Count]), total[downsample.Sum]))
+				}
+				slices.SortFunc(found[i]["rollups"], byTime)
+			}
+			if err := found[1].differences(found[0]); err != nil || blocks[0] != 1 || blocks[1] < 3 {
+				t.Fatalf("in %v blocks: %v", blocks, err)
+			}
+		})
+	}
+}
+
+// churn writes, overwrites and deletes series that come and go, a few at a time, over twenty hours.
+func (s *store) churn(r *rand.Rand) {
+	for range 40 {
+		b := s.NewBatch()
+		for range 80 {
+			ls := labels.NewBuilder(numbered(pick(r, "a", "b", "c"), pick(r, "instance", "Pod", "zone"), r.IntN(300))).Set("job", pick(r, "", "api", "db")).Labels()
+			for range 3 {
+				s.must(b.Add(refOf(b, ls), epoch+hour*(1+r.Int64N(20)), float64(r.IntN(100))))
+			}
+		}
+		s.must(b.Commit())
+		s.now.Add(30 * minute)
+		s.seal()
+		switch r.IntN(8) {
+		case 0:
+			s.compact()
+		case 1, 2:
+			s.maintain()
+		case 3:
+			_, err := s.Delete(s.t.Context(), tsdb.Deletion{Selectors: [][]*labels.Matcher{{named("b")}}, Span: downsample.Span{Lo: epoch, Hi: epoch + 9*hour}})
+			s.must(err)
+		}
+	}
+}
+
+func TestAnImportOfMoreSeriesThanFitRefusesNoneAndTakesNoRoom(t *testing.T) {
+	s := newStore(t, tight)
+	imp, err := s.BeginImport(tsdb.ImportOptions{})
+	s.must(err)
+	defer imp.Close()
+	stage := &store{DB: imp.Stage(), t: t}
+	if _, refusal := stage.send("requests", "user_id", 0, 5000, epoch); refusal != nil {
+		t.Fatal(refusal)
+	}
+	if ref, _ := lookup(stage.NewBatch(), numbered("requests", "user_id", 4000)); ref != tsdb.NoRef {
+		t.Error("the stage knows more series than its share")
+	}
+	_, err = imp.Commit(t.Context())
+	s.must(err)
+	s.restart()
+	s.scrape(800)
+	s.compact()
+	if series, _ := s.count("requests"); series != 5000 {
+		t.Fatalf("%d series were imported", series)
 	}
 }

@@ -45,7 +45,7 @@ func (db *DB) settle(ctx context.Context, partition downsample.Span) error {
 	}
 }
 
-// Compact seals all that has been committed, merges each partition into one block, and
+// Compact seals all that has been committed, merges each partition into one layer, and
 // applies retention. With expireNow, a newly shortened retention gets no grace.
 func (db *DB) Compact(ctx context.Context, expireNow bool) error {
 	db.compactMu.Lock()
@@ -56,7 +56,7 @@ func (db *DB) Compact(ctx context.Context, expireNow bool) error {
 	}
 	return db.mending(ctx, func() error {
 		err := db.rewrite(ctx, due, func(partition, expiring []*block.Block) []*block.Block {
-			if len(expiring) == 0 && len(partition) == 1 && partition[0].Compacted {
+			if len(expiring) == 0 && compact.IsMerged(partition) {
 				return nil
 			}
 			return partition
@@ -104,7 +104,7 @@ func (db *DB) mergeToFree(ctx context.Context, blocks []*block.Block, due *expir
 	return db.spendReserve(merge)
 }
 
-// merge replaces blocks with one, less what has been deleted or, if due is not nil, has expired. It runs under compactMu.
+// merge replaces blocks with one layer, less what has been deleted or, if due is not nil, has expired. It runs under compactMu.
 func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) error {
 	// Only a salvage may replace a damaged block, since it keeps the files.
 	for _, b := range blocks {
@@ -112,15 +112,17 @@ func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) err
 			return fmt.Errorf("compact: %w", err)
 		}
 	}
-	started, id := time.Now(), db.newID()
-	meta, err := compact.Merge{Blocks: blocks, Tombstones: db.listed().Tombstones, Cutoffs: due.cutoffs}.Write(ctx, db.fs, id)
+	started, job := time.Now(), compact.Merge{Blocks: blocks, Tombstones: db.listed().Tombstones, Cutoffs: due.cutoffs}
+	added, err := job.WriteWithin(ctx, db.fs, db.newID, db.share(mergeShare))
 	if err != nil {
-		db.removeBlock(id)
+		for _, meta := range added {
+			db.removeBlock(meta.ID)
+		}
 		return fmt.Errorf("compact: %w", err)
 	}
-	if err := db.publish(change{added: []block.Meta{meta}, replaced: blocks}); err != nil {
+	if err := db.publish(change{added: added, replaced: blocks}); err != nil {
 		return err
 	}
-	db.finished("compact", started, meta)
+	db.finished("compact", started, added...)
 	return nil
 }

@@ -1,6 +1,8 @@
 package tsdb
 
 import (
+	"slices"
+
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
@@ -71,25 +73,30 @@ func (db *DB) reviewIfDue() error {
 	return nil
 }
 
+// A lastRun is what the blocks tell of the time before the start.
+type lastRun struct {
+	// These are when it last sealed, and its newest sample by then, or 0.
+	sealedAt, newest int64
+}
+
+func lastRunOf(blocks []*block.Block) (run lastRun) {
+	for _, b := range blocks {
+		run = lastRun{max(run.sealedAt, b.SealedAt), max(run.newest, min(b.Span.Hi, b.SealedAt))}
+	}
+	return run
+}
+
 // recall makes known again the series that were being written before the start. A start knows only
 // those that its logs name, and the rest must not lose their room to a flood that comes first.
 // It waits until room is no longer plenty, so that with enough memory a start costs nothing more.
 func (db *DB) recall() {
 	db.writeMu.Lock()
 	defer db.writeMu.Unlock()
-	resumed := db.now()
-	if db.budget.clock.isSet {
-		resumed = db.budget.clock.setAt
-	}
-	// By then, whatever has not come back has stopped.
-	if db.closed || db.now() > resumed+silence {
+	// Whatever has not come back so long after the first write has stopped.
+	if clock := db.budget.clock; db.closed || db.budget.lastRun.sealedAt == 0 || clock.isSet && db.now() > clock.setAt+silence {
 		return
 	}
-	blocks := db.holdLastBlocks(resumed)
-	var end int64
-	for _, b := range blocks {
-		end = max(end, min(b.Span.Hi, b.SealedAt))
-	}
+	blocks, end := db.holdSealedAfter(db.budget.lastRun.sealedAt-silence), db.budget.lastRun.newest
 	// The newest come first, so that any that do not fit are those that had been forgotten.
 	const step = silence / 15
 	for seen := (downsample.Span{Lo: end - step, Hi: downsample.Forever}); seen.Lo >= end-silence; seen.Lo, seen.Hi = seen.Lo-step, seen.Lo {
@@ -102,18 +109,13 @@ func (db *DB) recall() {
 	}
 }
 
-// holdLastBlocks returns the blocks sealed since shortly before the last seal that came before a time.
-func (db *DB) holdLastBlocks(before int64) (held []*block.Block) {
+// holdSealedAfter returns the blocks that were sealed after a time, but for those of imports.
+func (db *DB) holdSealedAfter(t int64) (held []*block.Block) {
 	db.mu.RLock()
 	defer db.mu.RUnlock()
-	var last int64
 	for _, b := range db.blocks {
-		if b.SealedAt < before {
-			last = max(last, b.SealedAt)
-		}
-	}
-	for _, b := range db.blocks {
-		if b.SealedAt > last-silence {
+		isImported := !b.Compacted && slices.ContainsFunc(db.manifest.Imports, func(r Receipt) bool { return r.At == b.SealedAt && r.ID < b.Layer })
+		if b.SealedAt > t && !isImported {
 			b.Hold()
 			held = append(held, b)
 		}

@@ -49,6 +49,9 @@ func (db *DB) startBackground(ctx context.Context) {
 		db.wakeSealer <- struct{}{}
 		every(sealInterval, db.wakeSealer, "seal", db.sealIfDue)
 		every(maintainInterval, db.wakeMaintainer, "compact", db.Maintain)
+		if db.opts.Memory > 0 {
+			every(evictInterval, nil, "evict", db.evictIfCrowded)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func open(folder vfs.FS, opts Options, loadKey func(*DB) error) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	db.metrics = newMetrics(db)
+	db.budget.lastRun, db.metrics = lastRunOf(db.blocks), newMetrics(db)
 	db.startBackground(ctx)
 	return db, nil
 }

@@ -26,7 +26,7 @@ func (db *DB) makeRoom() error {
 	}
 	stats := db.active.head.Stats()
 	limit := min(max(db.opts.HeadBytes, headBytesPerSeries*stats.Series), maxHeadBytes, int(db.share(headShare)))
-	full := stats.Weight > limit || db.active.log.Size() > logBytesPerHeadByte*int64(limit)
+	full := stats.Weight > limit || db.active.log.Size() > logBytesPerHeadByte*int64(limit) || db.isCrowdedStage()
 	if !full && db.active.log.Err() == nil {
 		return nil
 	}
@@ -37,6 +37,12 @@ func (db *DB) makeRoom() error {
 		}
 	}
 	return db.rotate()
+}
+
+// isCrowdedStage reports whether this is an import's stage with all the series that it may hold.
+// It refuses none, and forgets them all instead. It runs under writeMu.
+func (db *DB) isCrowdedStage() bool {
+	return db.opts.parent != nil && head.Bytes(db.active.head.Catalog.Size()) > db.share(stageShare)
 }
 
 func (db *DB) newLayer(catalog *head.Catalog) (*layer, error) {
@@ -52,7 +58,9 @@ func (db *DB) newLayer(catalog *head.Catalog) (*layer, error) {
 // rotate starts a new layer, and freezes the old one for sealing. It runs under writeMu.
 func (db *DB) rotate() error {
 	catalog := db.active.head.Catalog
-	if stopped := db.stopped(); stopped.Share() >= worthForgetting {
+	if db.isCrowdedStage() {
+		catalog = new(head.Catalog)
+	} else if stopped := db.stopped(); stopped.Share() >= worthForgetting {
 		catalog = catalog.Without(stopped)
 	}
 	return db.rotateTo(catalog)
@@ -84,9 +92,6 @@ func (db *DB) rotateTo(catalog *head.Catalog) error {
 	if isEmpty {
 		db.remove(logFile(old.id))
 	}
-	select {
-	case db.wakeSealer <- struct{}{}:
-	default:
-	}
+	wake(db.wakeSealer)
 	return nil
 }

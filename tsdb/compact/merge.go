@@ -1,9 +1,11 @@
 package compact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -19,7 +21,7 @@ import (
 // ErrClash marks data that cannot be joined with hours of which only rollups are left.
 var ErrClash = errors.New("cannot import")
 
-// A Merge makes one compacted block of several. It reads only their fine rows and the
+// A Merge makes compacted blocks of others. It reads only their fine rows and the
 // hours for which those have expired, and makes all other rollups again.
 type Merge struct {
 	// Blocks are of one partition, oldest layer first.
@@ -33,51 +35,114 @@ type Merge struct {
 	Lost *downsample.Span
 }
 
-// Write writes the block with the given ID.
-func (job Merge) Write(ctx context.Context, fs vfs.FS, id uint64) (meta block.Meta, err error) {
+// Write writes one block, with the given ID. Its memory follows the number of series.
+func (job Merge) Write(ctx context.Context, fs vfs.FS, id uint64) (block.Meta, error) {
+	metas, err := job.WriteWithin(ctx, fs, func() uint64 { return id }, math.MaxInt64)
+	return metas[0], err
+}
+
+const (
+	// What a merge takes for each series that it has selected, in each block.
+	bytesPerMember = 256
+	mostMembers    = 1 << 20
+)
+
+// WriteWithin writes as many blocks as it takes to keep within so many bytes of memory, and at
+// least one. They are of one layer, and each has a range of the series. After an error,
+// the files of those that are returned are to be removed.
+func (job Merge) WriteWithin(ctx context.Context, fs vfs.FS, newID func() uint64, memory int64) (metas []block.Meta, err error) {
 	snapshot := view.NewSnapshot(job.Blocks, nil)
 	snapshot.Tombstones = job.Tombstones
-	defer func() { err = errors.Join(err, snapshot.Close()) }()
-	sel, err := snapshot.SelectAll()
-	if err != nil {
-		return block.Meta{}, err
+	m := merger{Merge: job, fs: fs, newID: newID, tableBytes: memory / 2}
+	if err = m.begin(); err == nil {
+		err = snapshot.EachSlice(int(min(memory/4/bytesPerMember, mostMembers)), func(sel *view.Selection) error { return m.add(ctx, sel) })
 	}
-	var table index.Table
-	var set []byte
-	ids := make([]uint32, len(sel.Series))
-	for i := range sel.Series {
-		set = sel.AppendSet(set[:0], i)
-		ids[i] = table.Add(set)
+	if err == nil {
+		err = m.finish()
 	}
-
-	names, m := table.View(), merger{Merge: job, sel: sel, reader: sel.NewReader()}
-	meta, err = write(ctx, fs, id, true, &names, ids, func(w *block.Writer, id uint32) error {
-		cutoffs := block.KeepAll
-		if job.Cutoffs != nil {
-			set = names.AppendSet(set[:0], id)
-			cutoffs = job.Cutoffs(set)
+	if m.writer != nil {
+		err = errors.Join(err, m.writer.Close())
+	}
+	for i := range m.written {
+		meta := &m.written[i]
+		for _, b := range job.Blocks {
+			meta.Layer, meta.SealedAt = max(meta.Layer, b.Layer), max(meta.SealedAt, b.SealedAt)
 		}
-		// What was imported among a series' rolled hours is rolled like them.
-		cutoffs.FineAfter = max(cutoffs.FineAfter, sel.Series[id].RolledThrough)
-		w.Begin(block.Series{ID: id, Kind: sel.Series[id].Kind, Cutoffs: cutoffs})
-		return m.copy(w, int(id))
-	})
-	for _, b := range job.Blocks {
-		meta.Layer, meta.SealedAt = max(meta.Layer, b.Layer), max(meta.SealedAt, b.SealedAt)
+		for _, t := range job.Tombstones {
+			meta.PurgedThrough = max(meta.PurgedThrough, t.Layer)
+		}
 	}
-	for _, t := range job.Tombstones {
-		meta.PurgedThrough = max(meta.PurgedThrough, t.Layer)
-	}
-	return meta, err
+	return m.written, errors.Join(err, snapshot.Close())
 }
 
 type merger struct {
 	Merge
+	fs    vfs.FS
+	newID func() uint64
+	// A block ends once the table of its series is this large.
+	tableBytes int64
+
+	// The last of written is the writer's, and has only its ID until it is finished.
+	written []block.Meta
+	writer  *block.Writer
+	table   index.Table
+
 	evictedAt    time.Time
 	sel          *view.Selection
 	reader       *view.Reader
 	roller       downsample.Roller
 	rows, merged downsample.Rollup
+}
+
+func (m *merger) begin() (err error) {
+	id := m.newID()
+	m.written, m.table = append(m.written, block.Meta{ID: id}), index.Table{}
+	m.writer, err = block.NewWriter(m.fs, id, true)
+	return err
+}
+
+func (m *merger) finish() error {
+	names, w := m.table.View(), m.writer
+	meta, err := w.Finish(&names)
+	if m.writer = nil; err == nil {
+		m.written[len(m.written)-1] = meta
+	}
+	return errors.Join(err, w.Close())
+}
+
+// add writes a slice of the series.
+func (m *merger) add(ctx context.Context, sel *view.Selection) error {
+	if m.table.Size().Bytes() > m.tableBytes {
+		if err := m.finish(); err != nil {
+			return err
+		}
+		if err := m.begin(); err != nil {
+			return err
+		}
+	}
+	m.sel, m.reader = sel, sel.NewReader()
+	first, ids := m.table.Len(), make([]uint32, len(sel.Series))
+	var set []byte
+	for i := range sel.Series {
+		set = sel.AppendSet(set[:0], i)
+		ids[i] = m.table.Add(set)
+	}
+	names := m.table.View()
+	names.Sort(ids)
+	for _, id := range ids {
+		series, cutoffs := int(id)-first, block.KeepAll
+		if m.Cutoffs != nil {
+			set = names.AppendSet(set[:0], id)
+			cutoffs = m.Cutoffs(set)
+		}
+		// What was imported among a series' rolled hours is rolled like them.
+		cutoffs.FineAfter = max(cutoffs.FineAfter, sel.Series[series].RolledThrough)
+		m.writer.Begin(block.Series{ID: id, Kind: sel.Series[series].Kind, Cutoffs: cutoffs})
+		if err := cmp.Or(ctx.Err(), m.copy(m.writer, series)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // copy moves a series a day at a time, so that memory does not follow its length.

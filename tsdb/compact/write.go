@@ -4,6 +4,9 @@
 // sealed into a young block for each partition that it touches. Young blocks are merged
 // into a day, days into eight, and those into the partition. Merging is also how
 // late data is folded in, retention applied, deleted data purged and a damaged block salvaged.
+//
+// Blocks keep their series in one order, so a merge takes a slice of them at a time. If they
+// are more than its memory can index, it writes several blocks, each with a range of them.
 package compact
 
 import (
