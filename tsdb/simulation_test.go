@@ -127,7 +127,8 @@ func (s *simulation) disturb(operation func() error) {
 	case image != nil:
 		clear(s.fates[copy(s.fates, acknowledged):])
 		s.startAgain(image)
-	case err != nil:
+	default:
+		// Sealing is not tried again at once, also where its failure was not the operation's.
 		time.Sleep(2 * time.Second)
 	}
 }
