@@ -11,30 +11,7 @@ import (
 // A stored sketch has one of three forms. The set of hashes decides which, and
 // every byte of it. Numbers and bit strings are little endian. The caller keeps
 // the length, and a checksum too: most damage just spells another sketch.
-//
-// Short, for 0 to 15 keys; no other form is 46 bytes or less:
-//
-//	3 bytes each  the low 24 bits of each key, by ascending key
-//	0 or 1 byte   low nibble: the keys below 1<<24; high nibble: those below 1<<25
-//
-// The last byte is left out when a reader can guess it: no key is rare, and the
-// keys from 1<<24 on begin where the low bits first fail to rise, if they do.
-//
-// Elias-Fano, for n keys from 16 on while the library would be sparse. With
-// w = floor(log2(sketchKeyLimit/n)), and each part padded to whole bytes:
-//
-//	2 bytes                     n
-//	n + sketchKeyLimit>>w bits  bit i + key>>w is set for the i-th smallest key
-//	n*w bits                    the low w bits of each key, by ascending key
-//
-// Dense:
-//
-//	2 bytes       0
-//	1 byte        base: the lowest register, or 36 if that is less
-//	8,192 bytes   byte i has register i in its low nibble and register i+8192
-//	              in its high one, each less base and capped at 15
-//	3 bytes each  number (2 bytes) and rank of each register above base+15,
-//	              ascending; uniform hashes give about ten at most
+// docs/file-format.md has the layouts, in which L is sketchKeyLimit.
 const (
 	maxShortKeys = 15
 	maxShortSize = 3*maxShortKeys + 1

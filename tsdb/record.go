@@ -11,12 +11,7 @@ import (
 
 // A log record is one batch. A log names each series before its first sample,
 // so that it can be replayed with nothing else.
-//
-//	record   ledger entries, names and runs, each led by its size (uvarint); samples
-//	names    for each new series: ID (uvarint), label set led by its size
-//	runs     for each run of samples of one series: ID less the last run's (varint), count (uvarint)
-//	sample   time less the last sample's (zigzag) above an "extras" bit (uvarint), value (uint64), [extras]
-//	extras   flags (byte), [time less start time (varint)], [note or histogram, led by its size]
+// docs/file-format.md has the layout.
 const (
 	extraStart = 1 << iota
 	extraNote

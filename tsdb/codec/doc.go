@@ -7,18 +7,6 @@
 //
 // A column does not record how many values it holds; its reader knows.
 //
-//	ints    first value (varint)
-//	        then, for more than one value:
-//	        form (byte): 0 constant, 1 steps from the value before, 2 offsets from the first
-//	        divisor (uvarint), which all steps or offsets share
-//	        a frame for each 128 of them
-//	frame   width in bits (byte; +0x80 if there are outliers), base (varint),
-//	        number - base in width bits each, least significant first
-//	        outliers: count (byte), gaps between positions (a byte each), number - base (a varint each)
-//	floats  a chunk for each 512 values, all but the last led by its size (uvarint);
-//	        a first size of 0 means that one chunk of one value stands for all
-//	chunk   decimal places (byte; 31 for raw bits, +0x20 if corrected), ints, corrections (ints)
-//
 // Chunks start on byte boundaries, so that series which move alike have equal
-// bytes for a general compressor to find.
+// bytes for a general compressor to find. docs/file-format.md has the layout.
 package codec

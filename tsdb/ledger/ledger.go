@@ -6,10 +6,7 @@
 // after a crash there are both or neither. When a log is sealed, the entries that it
 // changed are written as a checkpoint; now and then a checkpoint holds them all.
 //
-//	entry   0 for a mark or 1 for a value; key (uint64, uint32); expiry in Unix seconds (uint32);
-//	        for a value, two uint64
-//
-// Integers are little-endian. A Ledger is not safe for concurrent use.
+// A Ledger is not safe for concurrent use. docs/file-format.md has the layout of an entry.
 package ledger
 
 import (
