@@ -22,27 +22,27 @@ func output(t *testing.T, dir, program string, args ...string) string {
 	return string(printed)
 }
 
-// duckDB returns the path of DuckDB's command, which it installs from conda-forge if need be.
-func duckDB(t *testing.T) string {
+// condaProgram returns the path of a program, whose package it installs from conda-forge if need be.
+func condaProgram(t *testing.T, pkg, program string) string {
 	t.Helper()
-	prefix := filepath.Join(checkout.BinDir(), "duckdb")
-	installed := filepath.Join(prefix, "bin", "duckdb")
-	for _, name := range []string{"duckdb", installed} {
+	prefix := filepath.Join(checkout.BinDir(), pkg)
+	installed := filepath.Join(prefix, "bin", program)
+	for _, name := range []string{program, installed} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
 		}
 	}
-	said, err := exec.CommandContext(t.Context(), "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "duckdb-cli").CombinedOutput()
+	said, err := exec.CommandContext(t.Context(), "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", pkg).CombinedOutput()
 	if err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("this test needs duckdb, or micromamba to install it: %v\n%s", err, said)
+		t.Skipf("this test needs %s, or micromamba to install it: %v\n%s", program, err, said)
 	} else if err != nil {
-		t.Fatalf("install duckdb: %v\n%s", err, said)
+		t.Fatalf("install %s: %v\n%s", pkg, err, said)
 	}
 	return installed
 }
 
 func TestDuckDBReadsOurParquet(t *testing.T) {
-	duckdb, dir := duckDB(t), t.TempDir()
+	duckdb, dir := condaProgram(t, "duckdb-cli", "duckdb"), t.TempDir()
 	const midnight = 1427241600000 // 2015-03-25
 	long := series.Series{Labels: series.Labels{series.NameLabel: "m", "host": "a/b=c", "zone": "Zürich"}}
 	for i := range int64(100_000) {

@@ -30,10 +30,14 @@ type store struct {
 	url, data string
 }
 
-func newStore(t *testing.T) *store {
-	s := &store{t: t, data: t.TempDir()}
-	var err error
-	s.Server, err = server.Start(server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: config.Default(), Logger: slog.New(slog.DiscardHandler)})
+func newStore(t *testing.T) *store { return openStore(t, t.TempDir(), "") }
+
+// openStore starts a server on a folder, with the text of a configuration.
+func openStore(t *testing.T, data, settings string) *store {
+	s := &store{t: t, data: data}
+	parsed, err := config.Parse([]byte(settings))
+	check(t, err)
+	s.Server, err = server.Start(server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: parsed, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(t.Context())
