@@ -81,7 +81,9 @@ func readCounted(ctx context.Context, dst *bytes.Buffer, src io.Reader, expected
 			return ErrBodyTooLarge
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, errStalled), errors.Is(err, os.ErrDeadlineExceeded):
+		case errors.Is(err, tsdb.ErrUnavailable):
+			return err
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			return errStalled
 		case err != nil:
 			return fmt.Errorf("%w: reading the body: %w", ErrMalformed, err)

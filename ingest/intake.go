@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,15 +16,17 @@ const (
 	// Bodies get an eighth of the memory, since their batches take as much again.
 	intakeShare        = 8
 	defaultIntakeBytes = 256 << 20
-	// queueTime is how long a write waits for room.
+	// queueTime is how long a request may wait for room, in all.
 	queueTime = 3 * time.Second
 	// slowUpload is how long a body may take to arrive while other writes wait for its room.
 	slowUpload = time.Second
 	queuePoll  = 10 * time.Millisecond
+	// freeBytes of a body count only if they are held, so that ordinary queries never queue behind writes.
+	freeBytes = 16 << 10
 )
 
 var (
-	errQueueFull = fmt.Errorf("%w: too many writes are in flight; try again", tsdb.ErrUnavailable)
+	errQueueFull = fmt.Errorf("%w: too many large requests are in flight; try again", tsdb.ErrUnavailable)
 	errStalled   = fmt.Errorf("%w: the body arrived too slowly; try again", tsdb.ErrUnavailable)
 )
 
@@ -31,7 +34,8 @@ var (
 // inflated. The server puts [Intake.Admit] in front of every route and RPC, which
 // then find it in their context:
 //
-//   - [ReadBody] and [ReadLimited] count what they read by themselves.
+//   - A body counts as it is read, so that a huge query cannot take the memory either.
+//     [ReadBody] and [ReadLimited] count their buffers before they make them.
 //   - Call [Hold] before making any other buffer that the sender chooses the size of,
 //     as for a snappy block. An RPC holds the size of its message.
 //   - All is given back when the handler returns. A stream calls [Release] after each message.
@@ -59,11 +63,17 @@ func NewIntake(memory int64) *Intake {
 
 // A claim is one request's part of an Intake, whose lock guards it.
 type claim struct {
-	intake  *Intake
-	w       http.ResponseWriter
-	held    int64
-	awaited time.Duration // spent in reading the body while it held memory
-	cut     bool
+	intake *Intake
+	w      http.ResponseWriter
+	usage
+	cut, ended bool
+}
+
+// usage is since the last release.
+type usage struct {
+	received, asked, held int64         // what was asked for and is not held is overdrawn
+	awaited               time.Duration // in reading the body, while it had memory
+	queued                time.Duration
 }
 
 type claimKey struct{}
@@ -73,14 +83,15 @@ func claimOf(ctx context.Context) *claim {
 	return c
 }
 
-// Admit lets the requests that next serves draw on the Intake.
-func (in *Intake) Admit(next http.Handler) http.Handler {
+// Admit lets the requests that next serves draw on the Intake. The routes at the
+// streamed paths keep only a part of their body at a time, and are left alone.
+func (in *Intake) Admit(next http.Handler, streamed ...string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost {
+		if r.Body != http.NoBody && !slices.Contains(streamed, r.URL.Path) {
 			c := &claim{intake: in, w: w}
 			r = r.WithContext(context.WithValue(r.Context(), claimKey{}, c))
 			r.Body = upload{r.Body, c}
-			defer Release(r.Context())
+			defer c.release(true)
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -92,42 +103,38 @@ func Hold(ctx context.Context, n int) error {
 	if c == nil {
 		return nil
 	}
+	c.intake.mu.Lock()
+	defer c.intake.mu.Unlock()
+	return c.hold(int64(n))
+}
+
+// Release gives back all that the request holds.
+func Release(ctx context.Context) {
+	if c := claimOf(ctx); c != nil {
+		c.release(false)
+	}
+}
+
+// hold lets go of the lock while it waits.
+func (c *claim) hold(n int64) error {
 	in := c.intake
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	var deadline time.Time
-	for !c.take(int64(n)) {
-		if deadline.IsZero() {
-			deadline = time.Now().Add(queueTime)
-		} else if time.Now().After(deadline) || ctx.Err() != nil {
+	for !c.take(n) {
+		if c.queued >= queueTime {
 			return errQueueFull
 		}
 		in.cutSlowUploads()
 		in.mu.Unlock()
 		time.Sleep(queuePoll)
 		in.mu.Lock()
+		c.queued += queuePoll
 	}
 	return nil
 }
 
-// Release gives back all that the request holds.
-func Release(ctx context.Context) {
-	c := claimOf(ctx)
-	if c == nil {
-		return
-	}
-	in := c.intake
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.free, c.held, c.awaited = in.free+c.held, 0, 0
-	delete(in.uploads, c)
-	if in.overdrawn == c {
-		in.overdrawn = nil
-	}
-}
-
 func (c *claim) take(n int64) bool {
 	switch in := c.intake; {
+	case c.ended: // a goroutine has outlived its handler, and nothing would give the bytes back
+		return true
 	case n <= in.free:
 		in.free, c.held = in.free-n, c.held+n
 	case in.overdrawn == nil || in.overdrawn == c:
@@ -135,7 +142,20 @@ func (c *claim) take(n int64) bool {
 	default:
 		return false
 	}
+	c.asked += n
 	return true
+}
+
+func (c *claim) release(end bool) {
+	in := c.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.free += c.held
+	c.usage, c.ended = usage{}, c.ended || end
+	delete(in.uploads, c)
+	if in.overdrawn == c {
+		in.overdrawn = nil
+	}
 }
 
 func (in *Intake) cutSlowUploads() {
@@ -161,7 +181,7 @@ type upload struct {
 func (u upload) Read(p []byte) (int, error) {
 	in := u.intake
 	in.mu.Lock()
-	if u.held > 0 || in.overdrawn == u.claim {
+	if u.asked > 0 {
 		in.uploads[u.claim] = time.Now()
 	}
 	in.mu.Unlock()
@@ -176,6 +196,11 @@ func (u upload) Read(p []byte) (int, error) {
 	}
 	if u.cut {
 		return 0, errStalled
+	}
+	if u.received += int64(n); u.received > u.asked+freeBytes {
+		if err := u.hold(u.received - u.asked); err != nil {
+			return 0, err
+		}
 	}
 	return n, err
 }

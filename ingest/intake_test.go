@@ -24,7 +24,7 @@ const testIntakeBytes = 1 << 20
 
 func within(in *Intake, write func(context.Context)) {
 	in.Admit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { write(r.Context()) })).
-		ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil))
+		ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader("body")))
 }
 
 func TestAWriteWaitsForRoomButNotForLong(t *testing.T) {

@@ -219,3 +219,34 @@ func TestAThousandStalledConnectionsKeepNobodyOut(t *testing.T) {
 		})
 	}
 }
+
+func TestLargeUploadsThatStallTakeBoundedMemoryAndGiveWay(t *testing.T) {
+	rollcall := prepare(t, server.Rollcall)
+	rollcall.Flags = []string{"--memory", "256MiB"}
+	must(t, rollcall.Start(t.Context()))
+	most := bytes.Repeat([]byte(" "), 9<<20)
+	var senders sync.WaitGroup
+	for _, path := range slices.Repeat([]string{"/api/v1/write", "/api/put", "/v1/write", "/api/v1/query", "/v1/query"}, 16) {
+		conn, err := net.Dial("tcp", rollcall.Addr)
+		must(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		contentType := map[string]string{"/api/v1/write": "application/x-protobuf", "/api/v1/query": "application/x-www-form-urlencoded"}[path]
+		senders.Go(func() {
+			const header = "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: 10000000\r\n\r\n"
+			// It fails if the upload is refused.
+			_, _ = (&net.Buffers{fmt.Appendf(nil, header, path, contentType), most}).WriteTo(conn)
+		})
+	}
+	began := time.Now()
+	senders.Wait()
+	t.Logf("the uploads were taken or refused in %v", time.Since(began))
+	// As any sender does, it tries again after a 503. The stalled would have half a minute yet.
+	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+	defer cancel()
+	must(t, rollcall.Await(ctx, "room for a write", time.Millisecond, func(ctx context.Context) (bool, error) {
+		got, err := exchange(ctx, rollcall.URL()+"/api/v1/events?metric=m", append([]byte("{}"), most...))
+		return err == nil && got.status != http.StatusServiceUnavailable, nil
+	}))
+	requireService(t, rollcall)
+	requirePeakBelow(t, rollcall, 256<<20)
+}

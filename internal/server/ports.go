@@ -87,7 +87,7 @@ func (s *Server) serveOpenTSDB() {
 }
 
 func (s *Server) httpServer(p *port, h http.Handler) *http.Server {
-	server := p.listener.HTTPServer(p.policy.Guard(s.gate.admit(s.intake.Admit(h))))
+	server := p.listener.HTTPServer(p.policy.Guard(s.gate.admit(s.intake.Admit(h, "/v1/imports"))))
 	server.ErrorLog = slog.NewLogLogger(s.opts.Logger.Handler(), slog.LevelWarn)
 	return server
 }
