@@ -1,6 +1,9 @@
 package export
 
 import (
+	"errors"
+	"sync"
+
 	"github.com/parquet-go/parquet-go"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
@@ -26,6 +29,7 @@ const (
 	timestampColumn
 	valueColumn
 	histogramColumn
+	numColumns
 )
 
 type parquetRollup struct {
@@ -64,14 +68,26 @@ func (s *parquetSink) writeSamples(p *view.Piece) error {
 	if err := s.reserve(p.Samples.Len(), bytes); err != nil {
 		return err
 	}
+	// Each label is a value of each row, in two columns, which are most of the work.
+	var columns sync.WaitGroup
+	var failures [numColumns]error
 	for column, writer := range s.writer.ColumnWriters() {
-		s.values = appendColumn(s.values[:0], column, p, histograms)
-		if _, err := writer.WriteRowValues(s.values); err != nil {
-			return err
+		write := func() {
+			s.values[column] = appendColumn(s.values[column][:0], column, p, histograms)
+			_, failures[column] = writer.WriteRowValues(s.values[column])
+		}
+		if p.Samples.Len() >= minSharedRows {
+			columns.Go(write)
+		} else {
+			write()
 		}
 	}
-	return nil
+	columns.Wait()
+	return errors.Join(failures[:]...)
 }
+
+// minSharedRows is the size of a piece from which its columns are worth a goroutine each.
+const minSharedRows = 200
 
 func appendColumn(dst []parquet.Value, column int, p *view.Piece, histograms [][]byte) []parquet.Value {
 	null := parquet.NullValue().Level(0, 0, column)

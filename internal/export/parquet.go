@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/zstd"
 
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -15,6 +16,15 @@ const (
 	maxGroupRows  = 1 << 20
 	maxGroupBytes = 64 << 20
 )
+
+var writerOptions = []parquet.WriterOption{
+	parquet.DataPageVersion(1), // which every reader knows
+	parquet.Compression(&zstd.Codec{Level: zstd.SpeedFastest}),
+	parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.RLEDictionary),
+	// The least and greatest of all labels' names, or values, rule no page out, and are slow to find.
+	parquet.SkipPageBounds("labels", "key_value", "key"), parquet.SkipPageStatistics("labels", "key_value", "key"),
+	parquet.SkipPageBounds("labels", "key_value", "value"), parquet.SkipPageStatistics("labels", "key_value", "value"),
+}
 
 // A parquetSink writes a file for each day, and value of a label, that has anything in it.
 type parquetSink struct {
@@ -27,7 +37,7 @@ type parquetSink struct {
 	path                  string
 	writer                *parquet.GenericWriter[any] // of either schema
 	groupRows, groupBytes int
-	values                []parquet.Value
+	values                [numColumns][]parquet.Value
 }
 
 func newParquetSink(folder *staging, r Request) *parquetSink {
@@ -87,9 +97,7 @@ func (s *parquetSink) beginFile(path string) error {
 	if err != nil {
 		return err
 	}
-	// The first version of pages is the one that every reader knows.
-	s.writer = parquet.NewGenericWriter[any](file, s.schema, parquet.Compression(&parquet.Zstd), parquet.DataPageVersion(1),
-		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.RLEDictionary))
+	s.writer = parquet.NewGenericWriter[any](file, append([]parquet.WriterOption{s.schema}, writerOptions...)...)
 	s.path, s.groupRows, s.groupBytes = path, 0, 0
 	return nil
 }
