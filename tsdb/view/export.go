@@ -178,15 +178,18 @@ func (e *Export) expiredHours(s *ExportedSeries, do func(*Piece) error) error {
 		span := startingIn(e.Start, e.End, downsample.Hour)
 		span.Hi = min(span.Hi, through)
 		run := span.Run(hourly.LastT)
+		if run.Lo == run.Hi || failure != nil {
+			return
+		}
+		// Nothing is claimed of the hours after the period, but for that of the last row's stale marker.
+		through = min(through, max(span.Hi, downsample.Ceil(int64(hourly.Values[downsample.Ended][run.Hi-1]), downsample.Hour)))
 		row := func(i int) (raw.Row, *Course) {
 			if i += int(run.Lo); s.Fold != nil {
 				return raw.RowOf(hourly, i, downsample.Hour, true), nil
 			}
 			return raw.RowOf(hourly, i, downsample.Hour, false), courseOf(hourly, i)
 		}
-		if failure == nil {
-			failure = Piece{Labels: s.Labels, Kind: s.Kind, Expired: &span.Hi}.splitRows(int(run.Hi-run.Lo), row, thinned, do)
-		}
+		failure = Piece{Labels: s.Labels, Kind: s.Kind, Expired: &through}.splitRows(int(run.Hi-run.Lo), row, thinned, do)
 	})
 	return cmp.Or(failure, err)
 }
