@@ -58,15 +58,19 @@ type Culprit struct {
 
 // FindCulprit looks at an even sample of n series. It keeps the label sets that it is given.
 func FindCulprit(n int, setOf func(i int) []byte) Culprit {
-	const enough = 8192
+	const enough, enoughBytes = 8192, 2 << 20
 	stride := 1 + n/enough
 	byMetric := map[string][][]byte{}
-	for i := range n / stride {
+	var sampled float64
+	bytes := 0
+	for _, i := range rand.Perm(n / stride) {
 		set := setOf(i*stride + rand.IntN(stride))
 		name := Value(set, model.MetricNameLabel)
 		byMetric[name] = append(byMetric[name], set)
+		if sampled, bytes = sampled+1, bytes+len(set); bytes > enoughBytes {
+			break
+		}
 	}
-	sampled := float64(max(1, n/stride))
 	metric := greatest(byMetric, func(sets [][]byte) int { return len(sets) })
 	if names := len(byMetric); names > len(byMetric[metric]) && float64(names) > sampled/2 {
 		return Culprit{Label: model.MetricNameLabel, Share: float64(names) / sampled}
@@ -83,7 +87,7 @@ func FindCulprit(n int, setOf func(i int) []byte) Culprit {
 	}
 	delete(values, KindLabel)
 	label := greatest(values, func(seen map[string]bool) int { return len(seen) })
-	return Culprit{strings.Clone(metric), strings.Clone(label), float64(len(byMetric[metric])) / sampled}
+	return Culprit{strings.Clone(metric), strings.Clone(label), float64(len(byMetric[metric])) / max(1, sampled)}
 }
 
 // greatest returns the first key, in order, of those whose value is the largest.
