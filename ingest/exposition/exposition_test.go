@@ -63,6 +63,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 		{Either, "m 1 99999999999", "line 1: the time 99999999999000 ms is more than a day ahead"},
 		{Either, "m 1\nm 1 # note", "line 2: what follows a #"},
 		{Either, "m 1\nm 1 # {a=1} 1", "line 2: what follows a #"},
+		{Either, "# TYPE\u00a0m histogram", "line 1: bad metadata: it has a no-break space"},
 		{Either, "# TYPE m dial", `line 1: bad metadata: invalid metric type "dial"`},
 		{Either, "m 1\nm" + strings.Repeat("m", linescan.MaxBytes) + " 1", "line 2: the line is longer"},
 		{Either, strings.Repeat("m 1\n", 300_000) + "m", "line 300001: "},

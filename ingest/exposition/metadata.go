@@ -2,7 +2,9 @@ package exposition
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/prometheus/common/model"
@@ -21,11 +23,12 @@ type family struct {
 	salt  uint64
 }
 
+var metadataLine = regexp.MustCompile(`^#[\s\xa0]+(?:HELP|TYPE|UNIT)[\s\xa0]`)
+
 var salts = map[model.MetricType]uint64{model.MetricTypeHistogram: 1, model.MetricTypeSummary: 2}
 
 func (r *reader) readComment(number int, line []byte) error {
-	if keyword, rest := cutWord(line[1:]); len(rest) == 0 || len(keyword)+len(rest) == len(line)-1 ||
-		!slices.Contains([]string{"HELP", "TYPE", "UNIT"}, string(keyword)) {
+	if !metadataLine.Match(line) {
 		return nil
 	}
 	parser, entry, err := parseMetadata(line)
@@ -44,6 +47,10 @@ func (r *reader) readComment(number int, line []byte) error {
 		f := r.enterFamily(name, number)
 		if f.kind, f.scope, f.salt = kind, "", salts[kind]; f.salt != 0 {
 			f.scope = kind
+		}
+	default:
+		if bytes.Contains(line, []byte("\u00a0")) {
+			return errors.New("bad metadata: it has a no-break space where a space belongs")
 		}
 	}
 	return nil

@@ -91,6 +91,8 @@ func detectLines(head []byte) (format Format, sure bool) {
 		}
 		words := bareLine.FindSubmatch(line)
 		switch {
+		case archive.Detect(line):
+			return Export, true
 		case metadataLine.Match(line) || labelledLine.Match(line):
 			return eitherText, others == 0
 		case len(line) == 0 || line[0] == '#':

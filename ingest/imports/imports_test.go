@@ -101,6 +101,7 @@ func TestWhatCannotBeReadGetsItsCause(t *testing.T) {
 		{Options{}, "m 1600000000 1,5 a=b", `f: line 1: the value must be a finite decimal number, not "1,5"`},
 		{Options{}, "put m 2020-09-13 1 a=b", "f: line 1: the timestamp must be"},
 		{Options{}, `m{a="b"} 1,5`, `f: line 1: the value "1,5"`},
+		{Options{}, "# Monday\n" + `{"rollcall":"export","version":1}`, "f: line 1: "},
 		{Options{}, "a,b\n1,2", "--metric"},
 		{Options{}, "metric,host,timestamp,value,histogram\r\nm,a,1970-01-01T00:00:01.000Z,1,\r\n", "export again as JSON Lines"},
 		{Options{}, "PAR1\x15\x04", "this is Parquet"},

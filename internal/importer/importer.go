@@ -126,9 +126,9 @@ func count[N int | int64](n N, noun string) string {
 
 // reportFile says what was read, and what of that added nothing.
 func (im *importer) reportFile(f *rollcallv1.ImportedFile) {
-	noun := "sample"
+	noun, timeHint := "sample", ""
 	if f.Format == "events" {
-		noun = "event"
+		noun, timeHint = "event", "; --time names the field that has it"
 	}
 	if f.Repeat {
 		im.say("%s: imported before, so it does not count again.", f.Name)
@@ -149,7 +149,7 @@ func (im *importer) reportFile(f *rollcallv1.ImportedFile) {
 		im.note("%s: %s of folded counters added nothing, being no newer than their input's newest; --replace counts a period anew", f.Name, count(f.Outdated, "sample"))
 	}
 	if f.Untimed > 0 {
-		im.note("%s: stored %s without a time at the time of the import", f.Name, count(f.Untimed, noun))
+		im.note("%s: stored %s without a time at the time of the import%s", f.Name, count(f.Untimed, noun), timeHint)
 	}
 }
 

@@ -124,7 +124,9 @@ func (r *frameReader) next() (*prompb.ChunkedReadResponse, error) {
 		return nil, fmt.Errorf("a frame has %d bytes, over the limit of %d", size, maxFrameBytes)
 	}
 	r.frame.Reset()
-	if _, err := io.CopyN(&r.frame, r.in, crc32.Size+int64(size)); err != nil {
+	if _, err := io.CopyN(&r.frame, r.in, crc32.Size+int64(size)); errors.Is(err, io.EOF) {
+		return nil, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return nil, err
 	}
 	if checksum := binary.BigEndian.Uint32(r.frame.Next(crc32.Size)); crc32.Checksum(r.frame.Bytes(), castagnoli) != checksum {
