@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"time"
 
@@ -28,13 +29,12 @@ type importCommand struct {
 }
 
 func (c *importCommand) Run() error {
-	ctx, stop := stopContext()
-	defer stop()
 	streams := importer.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if isTerminal(os.Stderr) {
 		streams.Progress = os.Stderr
 	}
-	return importer.Run(ctx, importer.Request{
+	// An interrupt must end the process at once. It also ends whatever feeds standard input, which looks like the end of a file.
+	return importer.Run(context.Background(), importer.Request{
 		Server: client.Client(c.Server), Args: c.Files, Metric: c.Metric, Time: c.Time, Value: c.Value,
 		Dates: *cmp.Or(c.Dates, new("")), Decimal: *cmp.Or(c.Decimal, new("")), Format: *cmp.Or(c.Format, new("")),
 		Replace: c.Replace, Start: c.Start, End: c.End, From: c.From, FromToken: c.FromToken, Window: c.Window, Restart: c.Restart,

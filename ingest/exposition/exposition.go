@@ -45,7 +45,7 @@ type sample struct {
 type reader struct {
 	load    *ingest.Load
 	writer  *ingest.Writer
-	queue   *ingest.Queue[sample]
+	queue   *ingest.RunQueue[sample]
 	clock   clock
 	now     int64
 	family  family
@@ -57,7 +57,7 @@ type reader struct {
 // Load reads samples to the end of src. Those without a time are put at now.
 func Load(l *ingest.Load, src io.Reader, dialect Dialect, now time.Time) error {
 	r := &reader{load: l, writer: l.NewWriter(ingest.Exposition), clock: clock{dialect: dialect}, now: now.UnixMilli()}
-	r.queue = ingest.NewQueue(r.writer, r)
+	r.queue = ingest.NewRunQueue(r.writer, r)
 	err := linescan.Each(src, r.read, r.commit)
 	if err == nil {
 		r.describeFamily()

@@ -157,14 +157,16 @@ func randomText(random *rand.Rand, lines int) string {
 		}
 		set := pick("le", "quantile", `"a.b"`) + pick("=", " = ") + pick(`"1"`, `"1.0"`, `"1e3"`, `"+Inf"`, `""`, `"}"`, `"# {"`, `"\"} \\"`, `"é\n"`) + pick("", ",")
 		series := pick("m", "n:o", "m{}", "m{"+set+"}", "m {"+set+"}", `{"m.x",`+set+"}")
-		value := pick("1", "-0", "NaN", "+Inf", "-inf", "1.5e+09", fmt.Sprint(math.Exp(random.NormFloat64()*9)))
-		text.WriteString(series + pick(" ", " \t") + value + pick("", fmt.Sprint(" ", random.IntN(1000))) + "\n")
+		for range 1 + random.IntN(3) {
+			value := pick("1", "-0", "NaN", "+Inf", "-inf", "1.5e+09", fmt.Sprint(math.Exp(random.NormFloat64()*9)))
+			text.WriteString(series + pick(" ", " \t") + value + pick("", fmt.Sprint(" ", random.IntN(1000))) + "\n")
+		}
 	}
 	return text.String()
 }
 
 func TestSamplesEqualThoseOfAScrape(t *testing.T) {
-	text := randomText(ingesttest.Rand(t), 3*linescan.MaxBytes/30)
+	text := randomText(ingesttest.Rand(t), linescan.MaxBytes/20)
 	want, err := scrape(text)
 	s := ingesttest.Open(t)
 	if err = errors.Join(err, load(s, Prometheus, text)); err != nil {

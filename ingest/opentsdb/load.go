@@ -11,7 +11,7 @@ import (
 // it out, and lines that begin with # are comments.
 func Load(l *ingest.Load, src io.Reader) error {
 	f := &fileReader{in: l.Ingester, writer: l.NewWriter(ingest.PutLines)}
-	f.queue = ingest.NewQueue(f.writer, f)
+	f.queue = ingest.NewRunQueue(f.writer, f)
 	return linescan.Each(src, f.read, func() error {
 		f.queue.Flush()
 		return l.Commit(f.writer)
@@ -26,7 +26,7 @@ type numberedLine struct {
 type fileReader struct {
 	in      *ingest.Ingester
 	writer  *ingest.Writer
-	queue   *ingest.Queue[numberedLine]
+	queue   *ingest.RunQueue[numberedLine]
 	scratch []byte
 }
 

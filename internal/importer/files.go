@@ -35,7 +35,7 @@ func (im *importer) sendFiles(ctx context.Context) error {
 	var sent int64
 	response, err := im.upload(ctx, im.options(name), func(u upload) error {
 		for _, path := range im.Args {
-			err := im.sendFile(ctx, u, path, func(n int) {
+			err := im.sendFile(u, path, func(n int) {
 				sent += int64(n)
 				im.bar.Show(sent, total, fmt.Sprintf("%.1f MB  %s", float64(sent)/1e6, safetext.Lines(displayName(path))))
 			})
@@ -78,7 +78,7 @@ func totalSize(paths []string) (total int64, err error) {
 	return total, nil
 }
 
-func (im *importer) sendFile(ctx context.Context, u upload, path string, onSent func(bytes int)) error {
+func (im *importer) sendFile(u upload, path string, onSent func(bytes int)) error {
 	src := im.streams.Stdin
 	if path != standardInput {
 		file, err := os.Open(path)
@@ -91,7 +91,7 @@ func (im *importer) sendFile(ctx context.Context, u upload, path string, onSent 
 	if err := u.beginFile(displayName(path)); err != nil {
 		return err
 	}
-	for chunk := make([]byte, chunkBytes); ctx.Err() == nil; {
+	for chunk := make([]byte, chunkBytes); ; {
 		n, readErr := src.Read(chunk)
 		if _, err := u.Write(chunk[:n]); err != nil || errors.Is(readErr, io.EOF) {
 			return err
@@ -101,5 +101,4 @@ func (im *importer) sendFile(ctx context.Context, u upload, path string, onSent 
 		}
 		onSent(n)
 	}
-	return ctx.Err()
 }
