@@ -20,7 +20,7 @@ const (
 
 var errOverloaded = errors.New("server overloaded")
 
-// A Poster batches samples into HTTP requests on one connection. A failure is
+// A Poster batches samples into requests on one connection. A failure is
 // kept for Flush to report.
 type Poster interface {
 	// Flush sends what is queued. Nil means that every sample so far got a 2xx.
@@ -45,20 +45,21 @@ func Post[W Poster](ctx context.Context, newWriter func() W, rounds int, fill fu
 
 // poster is what the formats share of a Poster.
 type poster struct {
-	url    string
-	header http.Header
 	// takeBody returns the queued samples as a request, and empties the queue.
 	takeBody func() []byte
-	client   *http.Client
+	deliver  func(ctx context.Context, body []byte) error
+	hangUp   func()
 	samples  int
 	err      error
 }
 
 func newPoster(url string, header http.Header, takeBody func() []byte) poster {
-	return poster{url: url, header: header, takeBody: takeBody, client: &http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Minute}}
+	client := &http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Minute}
+	deliver := func(ctx context.Context, body []byte) error { return post(ctx, client, url, header, body) }
+	return poster{takeBody: takeBody, deliver: deliver, hangUp: client.CloseIdleConnections}
 }
 
-func (p *poster) Close() { p.client.CloseIdleConnections() }
+func (p *poster) Close() { p.hangUp() }
 
 func (p *poster) Flush(ctx context.Context) error {
 	p.send(ctx)
@@ -80,20 +81,20 @@ func (p *poster) send(ctx context.Context) {
 	if p.samples = 0; p.err != nil {
 		return
 	}
-	p.err = p.post(ctx, body)
+	p.err = p.deliver(ctx, body)
 	for try := 0; errors.Is(p.err, errOverloaded) && try < overloadRetries; try++ {
 		time.Sleep(overloadPause)
-		p.err = p.post(ctx, body)
+		p.err = p.deliver(ctx, body)
 	}
 }
 
-func (p *poster) post(ctx context.Context, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url, bytes.NewReader(body))
+func post(ctx context.Context, client *http.Client, url string, header http.Header, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
-	req.Header = p.header
-	resp, err := p.client.Do(req)
+	req.Header = header
+	resp, err := client.Do(req)
 	if err != nil {
 		return err
 	}

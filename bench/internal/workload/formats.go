@@ -15,7 +15,7 @@ import (
 // A request of events has one metric, so for them the fleet's names become a label.
 const eventMetric, eventLabel = "readings", "name"
 
-// formats is the same half hour of a small fleet in each HTTP format, with one
+// formats is the same half hour of a small fleet in each format that is acknowledged, with one
 // sample to an entry and as many to a request.
 func formats(o Options) (plan, error) {
 	// On a whole minute, as the rows of events are.
@@ -35,6 +35,7 @@ func formats(o Options) (plan, error) {
 				fmt.Sprintf("%s{%s=%q}", eventMetric, eventLabel, onePerHost), server.Rollcall, server.VictoriaMetrics),
 			part(report.Measure{Name: v1}, f.remoteWrite(1), onePerHost, server.Rollcall),
 			part(report.Measure{Name: "Remote write 2.0, against 1.0", Target: 1, AgainstRow: v1}, f.remoteWrite2, onePerHost, server.Rollcall),
+			part(report.Measure{Name: "gRPC, against remote write 1.0", Target: 1, AgainstRow: v1}, f.grpcStream, onePerHost, server.Rollcall),
 		},
 	}, nil
 }
@@ -63,6 +64,10 @@ func (f scrapes) jsonLines(ctx context.Context, s *server.Server) error {
 func (f scrapes) remoteWrite2(ctx context.Context, s *server.Server) error {
 	var symbols load.Symbols
 	return postEach(ctx, f, symbols.Encode, func() *load.WriterV2 { return load.NewWriterV2(s.URL(), &symbols) })
+}
+
+func (f scrapes) grpcStream(ctx context.Context, s *server.Server) error {
+	return postEach(ctx, f, load.EncodeLabels, func() *load.StreamWriter { return load.NewStreamWriter(s.Addr) })
 }
 
 type sampleWriter[Encoded encoded] interface {
