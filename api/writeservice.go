@@ -31,7 +31,7 @@ func (a *API) serveWrite(s surfaces) {
 }
 
 func (s *writeService) write(_ any, stream grpc.ServerStream) error {
-	return s.writeNext(stream, rpc.IdempotencyKey(stream.Context()))
+	return s.writeNext(stream, rpc.IdempotencyKey(stream.Context()), false)
 }
 
 func (s *writeService) writeStream(_ any, stream grpc.ServerStream) error {
@@ -39,7 +39,8 @@ func (s *writeService) writeStream(_ any, stream grpc.ServerStream) error {
 		return invalidParameter("Idempotency-Key", errors.New("in a stream, give each message its own idempotency_key"))
 	}
 	for {
-		if err := s.writeNext(stream, ""); errors.Is(err, io.EOF) {
+		// To fail for a bad sample would hurt the messages that are on their way.
+		if err := s.writeNext(stream, "", true); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -47,7 +48,7 @@ func (s *writeService) writeStream(_ any, stream grpc.ServerStream) error {
 	}
 }
 
-func (s *writeService) writeNext(stream grpc.ServerStream, key string) error {
+func (s *writeService) writeNext(stream grpc.ServerStream, key string, alwaysPartial bool) error {
 	var message rpc.Raw
 	defer message.Free()
 	if err := stream.RecvMsg(&message); err != nil {
@@ -61,7 +62,7 @@ func (s *writeService) writeNext(stream grpc.ServerStream, key string) error {
 	if err != nil {
 		return err
 	}
-	if result.Refused > 0 && !partial {
+	if result.Refused > 0 && !partial && !alwaysPartial {
 		return classified{badData, result.Refusals()}
 	}
 	return stream.SendMsg(&rollcallv1.WriteResponse{
