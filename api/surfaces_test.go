@@ -100,7 +100,7 @@ func TestNoMethodAnswersWithoutItsScope(t *testing.T) {
 	admitted := map[string]string{
 		"Health": "none read write", "ServerReflection": "read write",
 		"QueryService": "read", "RollupService": "read", "PartitionService": "read", "ExportService": "read",
-		"WriteService": "write", "MergeRollups": "write", "ImportService": "write", "ListImports": "read",
+		"WriteService": "write", "MergeRollups": "write", "ImportService": "write", "ListImports": "read write",
 	}
 	for service, info := range s.server.GetServiceInfo() {
 		for _, method := range info.Methods {

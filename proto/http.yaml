@@ -16,6 +16,10 @@ http:
 
     # backup.proto
 
+    # partitions.proto
+    - selector: rollcall.v1.PartitionService.ListPartitions
+      get: /v1/partitions
+
     # query.proto
     - selector: rollcall.v1.QueryService.Query
       get: /v1/query

@@ -29,7 +29,7 @@ type WriteRequest struct {
 	Events []*Series `protobuf:"bytes,6,rep,name=events,proto3" json:"events,omitempty"`
 	// Within dedup_window, the events of messages with one key count once.
 	IdempotencyKey string `protobuf:"bytes,7,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
-	// Report refusals in the answer, and do not fail.
+	// Report refusals in the answer, and do not fail. A stream always does.
 	Partial       bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -35,7 +35,7 @@ type WriteServiceClient interface {
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Stores messages in order, and answers each when it is durable and visible.
 	//
-	// A message fails as it would in Write, and that ends the stream. Those that follow it are not stored.
+	// Refusals are told in the answers. An error ends the stream; send the unanswered messages again.
 	WriteStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WriteRequest, WriteResponse], error)
 }
 
@@ -82,7 +82,7 @@ type WriteServiceServer interface {
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
 	// Stores messages in order, and answers each when it is durable and visible.
 	//
-	// A message fails as it would in Write, and that ends the stream. Those that follow it are not stored.
+	// Refusals are told in the answers. An error ends the stream; send the unanswered messages again.
 	WriteStream(grpc.BidiStreamingServer[WriteRequest, WriteResponse]) error
 	mustEmbedUnimplementedWriteServiceServer()
 }

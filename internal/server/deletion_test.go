@@ -1,0 +1,98 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+)
+
+func (s *instance) adminDelete(request string) response {
+	s.t.Helper()
+	return s.send(http.MethodPost, "/v1/admin/delete", []byte(request), bearer(s.token())...)
+}
+
+func (s *instance) deleteSeries(method string, parameters ...string) response {
+	s.t.Helper()
+	return s.send(method, "/api/v1/admin/tsdb/delete_series?"+form(parameters...), nil, bearer(s.token())...)
+}
+
+func TestADeletedSeriesLeavesRollupsAndLabelLists(t *testing.T) {
+	for _, rolled := range []bool{false, true} {
+		s := start(t, "")
+		for _, host := range []string{"gone", "kept"} {
+			s.write(series(scrapes(longAgo, 2*time.Hour, time.Minute, fixed(1)), "__name__", "load", "host", host, host, "1"))
+		}
+		if rolled {
+			s.roll()
+		}
+		const report = `{"series":1,"samples":"120","examples":["{__name__=\"load\", gone=\"1\", host=\"gone\"}"],"notes":[]}`
+		s.adminDelete(`{"match":["load{host=\"gone\"}"],"dryRun":true}`).expect(http.StatusOK, report)
+		s.get("label/host/values").expectData(`["gone","kept"]`)
+		s.adminDelete(`{"match":["load{host=\"gone\"}","{gone=\"1\"}"]}`).expect(http.StatusOK, report)
+		s.inEveryState(func() {
+			s.expectTable("sum by (host) (count_over_time(load[1h]))", hoursAfter(longAgo, 2), table{`{host="kept"}`: "60 60"})
+			s.get("label/host/values").expectData(`["kept"]`)
+			s.get("labels").expectData(`["__name__","host","kept"]`)
+			if got := s.exportRollups().rollups().Series; len(got) != 1 {
+				t.Errorf("the rollups are %v", got)
+			}
+		})
+	}
+}
+
+func TestADeletedPeriodCanBeWrittenAgain(t *testing.T) {
+	s, first, last := start(t, ""), longAgo.Add(time.Second), longAgo.Add(3*time.Second)
+	for _, name := range []string{"ours", "post", "put"} {
+		s.write(series(samples(longAgo, 1, 2, 4, 8, 16), "__name__", name, "by", name))
+	}
+	// Our end is left out, and Prometheus's is not.
+	s.adminDelete(fmt.Sprintf(`{"match":["ours"],"start":%q,"end":%q}`, first.Format(time.RFC3339), last.Format(time.RFC3339))).expect(http.StatusOK, `"samples":"2"`)
+	s.deleteSeries(http.MethodPost, "match[]", "post", "start", seconds(first), "end", seconds(last)).expect(http.StatusNoContent)
+	s.deleteSeries(http.MethodPut, "match[]", "put", "start", seconds(last)).expect(http.StatusNoContent)
+	s.write(series(samples(first, 100), "__name__", "post", "by", "post"))
+	check := func() {
+		s.expectTable(`sum_over_time({by!=""}[2h])`, hoursAfter(longAgo, 1), table{`{by="ours"}`: "25", `{by="post"}`: "117", `{by="put"}`: "7"})
+	}
+	check()
+	for _, method := range []string{http.MethodPost, http.MethodPut} {
+		s.send(method, "/api/v1/admin/tsdb/clean_tombstones", nil, bearer(s.token())...).expect(http.StatusNoContent)
+	}
+	s.inEveryState(check)
+}
+
+func TestDeletedEventsLeaveTheirSketches(t *testing.T) {
+	s := start(t, sketchedPageViews)
+	s.write(pageViews(t)...)
+	s.adminDelete(`{"match":["pageviews"],"start":"2015-03-24T14:00:00Z","end":"2015-03-24T15:00:00Z"}`).expect(http.StatusOK, `"series":3,"samples":"6"`)
+	s.inEveryState(func() {
+		s.exportRollups().expectRollupRows("/1 15:00 2/2", "/1 16:00 2/2", "/2 15:00 2/2")
+		s.get("label/url/values").expectData(`["/1","/2"]`)
+	})
+}
+
+func TestADeletionThatIsInDoubtDeletesNothing(t *testing.T) {
+	s := start(t, sketchedPageViews+"replicas: {label: replica}")
+	s.write(pageViews(t)...)
+	for _, path := range []string{"/v1/admin/delete", "/api/v1/admin/tsdb/delete_series?match[]=pageviews", "/api/v1/admin/tsdb/clean_tombstones"} {
+		s.send(http.MethodPost, path, []byte(`{"match":["pageviews"]}`)).expect(http.StatusUnauthorized, "admin.token")
+	}
+	for request, cause := range map[string]string{
+		`{}`:                                       "at least one",
+		`{"match":["{}"]}`:                         "non-empty",
+		`{"match":["pageviews","rate("]}`:          "parse error",
+		`{"match":["pageviews{userId=\"u1\"}"]}`:   "userId",
+		`{"match":["pageviews{replica=\"a\"}"]}`:   "replica",
+		`{"match":["pageviews"],"dry-run":true}`:   "dry-run",
+		`{"match":["pageviews"],"end":"tomorrow"}`: "tomorrow",
+		`{"match":["pageviews"],"start":"2016-01-01T00:00:00Z","end":"2015-01-01T00:00:00Z"}`: "before start",
+	} {
+		s.adminDelete(request).expect(http.StatusBadRequest, cause)
+	}
+	s.send(http.MethodPost, "/v1/admin/delete?dry_run=true", []byte(`{"match":["pageviews"]}`), bearer(s.token())...).expect(http.StatusBadRequest, "JSON body")
+	s.deleteSeries(http.MethodPost).expect(http.StatusBadRequest, "match[]")
+	s.deleteSeries(http.MethodPost, "match[]", "pageviews", "end", "soon").expect(http.StatusBadRequest, "soon")
+	s.deleteSeries(http.MethodPost, "match[]", "pageviews", "dry_run", "true").expect(http.StatusBadRequest, "dry_run")
+	s.deleteSeries(http.MethodGet, "match[]", "pageviews").expect(http.StatusMethodNotAllowed)
+	s.exportRollups("resolution", "day").expectRollupRows("/1 00:00 7/4", "/2 00:00 4/4", "/3 00:00 1/1")
+}
