@@ -47,6 +47,7 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 	} {
 		s.post(c.endpoint, "query", c.query).expect(http.StatusBadRequest, `{"status":"error","errorType":"bad_data","error":"`, c.cause)
 	}
+	s.get("query", "query", strings.Repeat("1", 140<<10)).expect(http.StatusRequestHeaderFieldsTooLarge)
 	s.get("label/%ff/values").expect(http.StatusBadRequest, "invalid label name")
 	s.get("metadata", "limit", "some").expect(http.StatusBadRequest, "limit")
 	s.get("status/tsdb", "limit", "0").expect(http.StatusBadRequest, "limit")

@@ -68,10 +68,16 @@ func TestEachRouteNeedsItsScope(t *testing.T) {
 	for scope, routes := range map[string][]string{
 		"read": {
 			"GET /api/v1/query", "POST /api/v1/query_range", "GET /api/v1/labels", "GET /api/v1/label/a/values", "GET /api/v1/series", "GET /api/v1/metadata",
-			"GET /api/v1/status/tsdb", "POST /api/v1/read", "GET /v1/rollups", "GET /metrics",
+			"GET /api/v1/status/tsdb", "POST /api/v1/read", "GET /v1/rollups", "GET /v1/query", "GET /v1/partitions", "GET /metrics",
 		},
-		"write": {"POST /api/v1/write", "POST /api/v1/events", "POST /api/put", "POST /v1/rollups", "POST " + put + "/api/put", "POST " + put + "/api/metadata/put"},
-		"admin": {"POST /v1/admin/compact", "POST /v1/admin/compact?expire=now", "POST /v1/admin/dry-run", "GET /debug/pprof/cmdline"},
+		"write": {
+			"POST /api/v1/write", "POST /api/v1/events", "POST /api/put", "POST /v1/rollups", "POST /v1/write", "POST /v1/imports",
+			"POST " + put + "/api/put", "POST " + put + "/api/metadata/put",
+		},
+		"admin": {
+			"POST /v1/admin/compact", "POST /v1/admin/compact?expire=now", "POST /v1/admin/dry-run", "POST /v1/admin/delete",
+			"POST /api/v1/admin/tsdb/delete_series", "POST /v1/imports?replace=true", "GET /debug/pprof/cmdline",
+		},
 	} {
 		for _, route := range routes {
 			method, target, _ := strings.Cut(route, " ")
