@@ -49,14 +49,8 @@ func (r readings) require(t *testing.T, rollcall *server.Server, near promapi.To
 	})
 }
 
-// telegrafBase has a second output, which tells the test what was collected.
-const telegrafBase = `
-[agent]
-  interval = "1s"
-  flush_interval = "1s"
-  hostname = "wéb-01"
-[[inputs.cpu]]
-[[inputs.mem]]
+// telegrafCopy is a second output, which tells the test what was collected.
+const telegrafCopy = `
 [[outputs.file]]
   files = ["collected.jsonl"]
   data_format = "json"
@@ -66,25 +60,27 @@ func TestSenderTelegraf(t *testing.T) {
 	telegraf, err := checkout.Telegraf(t.Context())
 	must(t, err)
 	sixDecimals := func(got, want float64) bool { return math.Abs(got-want) <= 1e-6 }
-	for _, output := range []struct {
-		name, extra string
-		near        promapi.Tolerance
-	}{
-		{"put lines", "", sixDecimals},
-		{"OpenTSDB over HTTP", "", series.SameBits},
-		// A late flush would otherwise send only the newer of two readings.
-		{"remote write", "metric_batch_size = 1\n", series.SameBits},
-	} {
-		t.Run(output.name, func(t *testing.T) {
-			rollcall := start(t, server.Rollcall)
+	for _, name := range []string{"put-lines", "opentsdb-http", "remote-write"} {
+		t.Run(name, func(t *testing.T) {
+			d := newDeployment(t)
+			rollcall := d.startRollcall(t)
 			t.Parallel()
-			watched := watchWrites(t, rollcall, "text/plain; charset=utf-8", "")
-			setup := documentedSetup(t, "Telegraf, "+output.name, watched, rollcall.PutAddr)
-			dir := configure(t, "telegraf.conf", telegrafBase+setup+output.extra)
-			stop := launch(t, dir, telegraf, "--config", "telegraf.conf")
+			changes, near, extra := []string{`"10s"`, `"1s"`}, promapi.Tolerance(series.SameBits), ""
+			switch name {
+			case "put-lines":
+				changes, near = append(changes, "4242", portOf(rollcall.PutAddr)), sixDecimals
+			case "opentsdb-http":
+				changes = append(changes, "@rollcall", "@127.0.0.1", "9201", portOf(rollcall.Addr))
+			case "remote-write":
+				changes = append(changes, "rollcall:9201", watchWrites(t, rollcall, "text/plain; charset=utf-8", ""))
+				extra = "metric_batch_size = 1\n" // A late flush would otherwise send only the newer of two readings.
+			}
+			config := "[global_tags]\nsite = 'wéb-01'\n" + d.read(t, "senders/telegraf-"+name+".conf", changes...) + extra + telegrafCopy
+			dir := d.folder(t, "telegraf.conf", config)
+			stop := launch(t, dir, "env", "ROLLCALL_TOKEN="+d.token(t, "write"), telegraf, "--config", "telegraf.conf")
 			awaitSamples(t, rollcall, `cpu_usage_idle{cpu="cpu-total"}`)
 			stop()
-			telegrafReadings(t, filepath.Join(dir, "collected.jsonl")).require(t, rollcall, output.near)
+			telegrafReadings(t, filepath.Join(dir, "collected.jsonl")).require(t, rollcall, near)
 		})
 	}
 }
@@ -113,11 +109,7 @@ const collectdBase = `
 Hostname "web01"
 FQDNLookup false
 BaseDir "."
-Interval 1
 WriteThreads 1
-LoadPlugin cpu
-LoadPlugin load
-LoadPlugin memory
 `
 
 // collectdCopy is a second node, which tells the test what was collected.
@@ -132,11 +124,10 @@ const collectdCopy = `
 
 func TestSenderCollectd(t *testing.T) {
 	collectd, settings, err := checkout.Collectd(t.Context())
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("this test needs collectd on PATH, or Debian's packages: %v", err)
-	}
-	must(t, err)
-	rollcall := start(t, server.Rollcall)
+	needs(t, "collectd on PATH, or Debian's packages", err)
+	d := newDeployment(t)
+	rollcall := d.startRollcall(t)
+	t.Parallel()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	defer listener.Close()
@@ -149,8 +140,8 @@ func TestSenderCollectd(t *testing.T) {
 			copied <- lines
 		}
 	}()
-	setup := documentedSetup(t, "collectd", rollcall.Addr, rollcall.PutAddr)
-	dir := configure(t, "collectd.conf", settings+collectdBase+setup+fmt.Sprintf(collectdCopy, listener.Addr().(*net.TCPAddr).Port))
+	setup := d.read(t, "senders/collectd.conf", "4242", portOf(rollcall.PutAddr), "Interval 10", "Interval 1")
+	dir := d.folder(t, "collectd.conf", settings+collectdBase+setup+fmt.Sprintf(collectdCopy, listener.Addr().(*net.TCPAddr).Port))
 	stop := launch(t, dir, collectd, "-f", "-C", "collectd.conf")
 	awaitSamples(t, rollcall, `{"load.load.shortterm", fqdn="web01"}`)
 	stop()

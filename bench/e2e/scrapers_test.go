@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,11 +20,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
+	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
 
 // startShop starts a target with one metric of each type, which all change at
-// every scrape. It returns the configuration that scrapes it.
+// every scrape. It returns its address.
 func startShop(t *testing.T) string {
 	registry := prometheus.NewRegistry()
 	metrics := promauto.With(registry)
@@ -45,7 +49,7 @@ func startShop(t *testing.T) string {
 		page.ServeHTTP(w, r)
 	}))
 	t.Cleanup(shop.Close)
-	return server.ScrapeConfig(time.Second, &url.URL{Scheme: "http", Host: shop.Listener.Addr().String(), Path: "/metrics"})
+	return shop.Listener.Addr().String()
 }
 
 // A lookUp is a call of the API, and text without which its answer proves nothing.
@@ -99,8 +103,8 @@ func nowInSeconds() string {
 	return strconv.FormatFloat(float64(time.Now().UnixMilli())/1000, 'f', 3, 64)
 }
 
-func samplesSoFar(shows ...string) lookUp {
-	return lookUp{"query", url.Values{"query": {`{job="job0"}[1h]`}, "time": {nowInSeconds()}}, shows}
+func samplesSoFar(job string, shows ...string) lookUp {
+	return lookUp{"query", url.Values{"query": {`{job="` + job + `"}[1h]`}, "time": {nowInSeconds()}}, shows}
 }
 
 func shopMetadata() (all []lookUp) {
@@ -112,38 +116,128 @@ func shopMetadata() (all []lookUp) {
 	return all
 }
 
-func TestSenderPrometheus(t *testing.T) {
-	for _, version := range []struct{ name, contentType, scraping, classicAs string }{
-		{"1.0", "application/x-protobuf", "", `"shop_wait_seconds_bucket"`},
-		{"2.0", "application/x-protobuf;proto=io.prometheus.write.v2.Request", "convert_classic_histograms_to_nhcb: true, ", `"shop_wait_seconds"`},
-	} {
-		t.Run(version.name, func(t *testing.T) {
-			rollcall, scraper := start(t, server.Rollcall), prepare(t, server.Prometheus)
-			t.Parallel()
-			scraping := strings.Replace(startShop(t), "global: {", "global: {scrape_native_histograms: true, "+version.scraping, 1)
-			setup := documentedSetup(t, "Prometheus, remote write "+version.name, watchWrites(t, rollcall, version.contentType, "snappy"), rollcall.PutAddr)
-			const sooner = "    queue_config: {batch_send_deadline: 200ms}\n    metadata_config: {send_interval: 500ms}\n"
-			must(t, scraper.Configure(scraping+setup+sooner))
-			scraper.Flags = []string{"--enable-feature=exemplar-storage,metadata-wal-records"}
-			must(t, scraper.Start(t.Context()))
-			awaitSamples(t, rollcall, "shop_balance")
+// prometheusSample returns a sample configuration with short intervals, and
+// the flags of the command that its comment shows.
+func (d deployment) prometheusSample(t *testing.T, name string, oldAndNew ...string) (config string, flags []string) {
+	t.Helper()
+	config = d.read(t, "senders/"+name, append(oldAndNew, ": 15s", ": 1s", "deadline: 5s", "deadline: 200ms")...)
+	_, command, found := strings.Cut(config, "prometheus --config.file="+name)
+	if !found {
+		t.Fatalf("%s does not say how to run it", name)
+	}
+	command, _, _ = strings.Cut(command, "\n")
+	return strings.Replace(config, "send_interval: 1m", "send_interval: 500ms", 1), append(strings.Fields(command), "--scrape.discovery-reload-interval=100ms")
+}
 
-			exemplars := lookUp{"query_exemplars", url.Values{"query": {`{job="job0"}`}, "start": {"0"}, "end": {nowInSeconds()}},
+func (d deployment) startPrometheus(t *testing.T, s *server.Server, name string, oldAndNew ...string) {
+	t.Helper()
+	config, flags := d.prometheusSample(t, name, oldAndNew...)
+	d.furnish(t, s.Dir)
+	s.Flags = flags
+	must(t, s.Configure(config))
+	must(t, s.Start(t.Context()))
+}
+
+func TestSenderPrometheus(t *testing.T) {
+	for _, sample := range []struct {
+		name, contentType, classicAs string
+		watchesRollcall              bool
+	}{
+		{"prometheus.yml", "application/x-protobuf", `"shop_wait_seconds_bucket"`, true},
+		{"prometheus-write2.yml", "application/x-protobuf;proto=io.prometheus.write.v2.Request", `"shop_wait_seconds"`, false},
+	} {
+		t.Run(sample.name, func(t *testing.T) {
+			d := newDeployment(t)
+			rollcall, scraper := d.startRollcall(t), prepare(t, server.Prometheus)
+			t.Parallel()
+			d.startPrometheus(t, scraper, sample.name, "127.0.0.1:9090", startShop(t),
+				"//rollcall:9201", "//"+watchWrites(t, rollcall, sample.contentType, "snappy"), "rollcall:9201", rollcall.Addr)
+			awaitSamples(t, rollcall, "shop_balance")
+			if sample.watchesRollcall {
+				awaitAnswer(t, rollcall, `up{job="rollcall"} == 1`)
+				eventually(t, func() error {
+					if rules := (lookUp{path: "rules"}).from(t, scraper); !strings.Contains(rules, "RollcallDown") || strings.Count(rules, `"state":"inactive"`) != strings.Count(rules, `"alerting"`) {
+						return fmt.Errorf("want every alert loaded and inactive, got %s", rules)
+					}
+					return nil
+				})
+			}
+
+			exemplars := lookUp{"query_exemplars", url.Values{"query": {`{job="prometheus"}`}, "start": {"0"}, "end": {nowInSeconds()}},
 				[]string{"shop_orders_total", "shop_balance", "trace-2"}}
-			requireSameLookUps(t, rollcall, scraper, append(shopMetadata(), exemplars, samplesSoFar(`"histograms"`, version.classicAs))...)
+			requireSameLookUps(t, rollcall, scraper, append(shopMetadata(), exemplars, samplesSoFar("prometheus", `"histograms"`, sample.classicAs))...)
 		})
 	}
 }
 
+// An agent keeps nothing to compare with, but each of the shop's readings says which scrape it was.
+func TestSenderPrometheusAgent(t *testing.T) {
+	d, prometheus := newDeployment(t), binaryOf(t, server.Prometheus)
+	rollcall := d.startRollcall(t)
+	t.Parallel()
+	config, flags := d.prometheusSample(t, "prometheus-agent.yml",
+		"127.0.0.1:9090", startShop(t), "rollcall:9201", watchWrites(t, rollcall, "application/x-protobuf", "snappy"))
+	launch(t, d.folder(t, "agent.yml", config), prometheus, append(flags, "--config.file=agent.yml", "--web.listen-address=127.0.0.1:0")...)
+	awaitSamples(t, rollcall, `shop_stock{cluster="main"}`)
+	awaitAnswer(t, rollcall, "histogram_count(shop_balance) >= 6")
+	inEveryState(t, rollcall, func(t *testing.T) {
+		stock := ask(t, rollcall, promapi.Instant("shop_stock[1h]", time.Now())).Series[0].Values
+		for i, got := range stock {
+			if want := stock[0] - float64(i)/4; got != want {
+				t.Fatalf("a scrape is missing or repeated in %v", stock)
+			}
+		}
+	})
+}
+
+func TestSenderHAPairIsStoredOnce(t *testing.T) {
+	d, shop := newDeployment(t), startShop(t)
+	rollcall := d.startRollcall(t)
+	pair := []*server.Server{prepare(t, server.Prometheus), prepare(t, server.Prometheus)}
+	for i, replica := range pair {
+		t.Setenv("REPLICA", strconv.Itoa(i))
+		d.startPrometheus(t, replica, "prometheus-ha.yml", "node:9100", shop, "rollcall:9201", rollcall.Addr)
+	}
+	for _, s := range append(pair, rollcall) {
+		awaitSamples(t, s, "shop_stock")
+	}
+	eventually(t, func() error {
+		metrics, err := rollcall.Call(t.Context(), http.MethodGet, "/metrics", "")
+		if err == nil && !regexp.MustCompile(`standby_samples_total{protocol="remote_write"} [1-9]`).Match(metrics) {
+			return errors.New("no standby's samples are counted")
+		}
+		return err
+	})
+
+	// No two scrapes of the shop read the same, so a mix of the two would equal neither.
+	stock := promapi.Instant("shop_stock[1h]", time.Now())
+	inEveryState(t, rollcall, func(t *testing.T) {
+		eventually(t, func() (all error) {
+			for _, replica := range pair {
+				want := ask(t, replica, stock).Series
+				want[0].Labels["cluster"] = "main"
+				err := promapi.DiffSeries(ask(t, rollcall, stock).Series, want, series.SameBits)
+				if err == nil {
+					return nil
+				}
+				all = errors.Join(all, err)
+			}
+			return all
+		})
+	})
+}
+
 // vmagent keeps nothing, so it sends a copy to a Prometheus.
 func TestSenderVMAgent(t *testing.T) {
-	vmagent, err := checkout.VMAgent(t.Context())
+	_, err := checkout.VMAgent(t.Context())
 	must(t, err)
-	rollcall, reference := start(t, server.Rollcall), start(t, server.Prometheus)
-	setup := documentedSetup(t, "vmagent", watchWrites(t, rollcall, "application/x-protobuf", "zstd"), rollcall.PutAddr)
-	launch(t, configure(t, "scrape.yml", startShop(t)), vmagent, strings.TrimSpace(setup),
-		"-remoteWrite.url="+reference.URL()+"/api/v1/write", "-remoteWrite.forcePromProto=false,true", "-remoteWrite.queues=1",
-		"-remoteWrite.flushInterval=200ms", "-httpListenAddr=127.0.0.1:0", "-promscrape.config=scrape.yml")
+	d := newDeployment(t)
+	rollcall, reference := d.startRollcall(t), start(t, server.Prometheus)
+	t.Parallel()
+	dir := d.folder(t, "vmagent.yml", d.read(t, "senders/vmagent.yml", "15s", "1s", "node:9100", startShop(t)),
+		"vmagent.sh", d.read(t, "senders/vmagent.sh", ":8429", ":0", "rollcall:9201", watchWrites(t, rollcall, "application/x-protobuf", "zstd")))
+	launch(t, dir, "env", toolsFirst(), "sh", "vmagent.sh", "-remoteWrite.flushInterval=200ms",
+		"-remoteWrite.url="+reference.URL()+"/api/v1/write", "-remoteWrite.forcePromProto=false,true", "-remoteWrite.queues=1")
 	awaitSamples(t, rollcall, "shop_stock")
-	requireSameLookUps(t, rollcall, reference, samplesSoFar("shop_wait_seconds_bucket", "shop_basket"))
+	requireSameLookUps(t, rollcall, reference, samplesSoFar("node", "shop_wait_seconds_bucket", "shop_basket"))
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -33,23 +34,89 @@ func manualSection(t *testing.T, heading string) string {
 	return section
 }
 
-// documentedSetup returns the block of code under a heading, with the ports of
-// these addresses in place of the default ones.
-func documentedSetup(t *testing.T, heading, addr, putAddr string) string {
+// A deployment is a folder with a copy of deploy/, in which the secrets have
+// been made. The tests run its files with other addresses, paths and intervals.
+type deployment string
+
+func newDeployment(t *testing.T) deployment {
 	t.Helper()
-	_, fenced, _ := strings.Cut(manualSection(t, heading), "```")
-	_, code, _ := strings.Cut(fenced, "\n")
-	code, _, _ = strings.Cut(code, "```")
-	port := func(addr string) string {
-		_, port, err := net.SplitHostPort(addr)
-		must(t, err)
-		return port
+	root := t.TempDir()
+	output(t, string(checkout), "sh", "-c", `tar -c --exclude=deploy/secrets deploy | tar -x -C "$0" && ln -s "$PWD/grafana" "$0"`, root)
+	output(t, root, "deploy/make-secrets")
+	return deployment(filepath.Join(root, "deploy"))
+}
+
+func (d deployment) path(name string) string { return filepath.Join(string(d), name) }
+
+func (d deployment) token(t *testing.T, scope string) string {
+	t.Helper()
+	return d.read(t, "secrets/"+scope+".token")
+}
+
+// read returns a file's text, with each old text replaced by the new one that follows it.
+func (d deployment) read(t *testing.T, name string, oldAndNew ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(d.path(name))
+	must(t, err)
+	for pair := range slices.Chunk(oldAndNew, 2) {
+		if !strings.Contains(string(text), pair[0]) {
+			t.Fatalf("%s no longer has %q", name, pair[0])
+		}
 	}
-	setup := strings.NewReplacer("9201", port(addr), "4242", port(putAddr)).Replace(code)
-	if setup == code {
-		t.Fatalf("the set-up under %q names neither port:\n%s", heading, code)
+	return strings.NewReplacer(oldAndNew...).Replace(string(text))
+}
+
+// folder returns a new folder with the secrets, the alerts and these files, whose names and texts alternate.
+func (d deployment) folder(t *testing.T, files ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	d.furnish(t, dir)
+	for file := range slices.Chunk(files, 2) {
+		must(t, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o600))
 	}
-	return setup
+	return dir
+}
+
+// furnish gives a folder what the configurations expect beside them.
+func (d deployment) furnish(t *testing.T, dir string) {
+	t.Helper()
+	for _, name := range []string{"secrets", "alerts.yml"} {
+		must(t, os.Symlink(d.path(name), filepath.Join(dir, name)))
+	}
+}
+
+// startRollcall starts a server with rollcall.yml, and so with tokens.
+func (d deployment) startRollcall(t *testing.T) *server.Server {
+	t.Helper()
+	s := prepare(t, server.Rollcall)
+	d.furnish(t, s.Dir)
+	s.Token = d.token(t, "admin")
+	must(t, s.Configure(d.read(t, "rollcall.yml")))
+	must(t, s.Start(t.Context()))
+	return s
+}
+
+func portOf(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
+
+// unusedAddr returns an address on loopback that nothing listens on.
+func unusedAddr(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// toolsFirst is a PATH for scripts that call the programs which the tests build.
+func toolsFirst() string { return "PATH=" + checkout.BinDir() + ":" + os.Getenv("PATH") }
+
+// needs skips the test for want of a program, but fails it in CI.
+func needs(t *testing.T, what string, err error) {
+	t.Helper()
+	if err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("this test needs %s: %v", what, err)
+	}
+	must(t, err)
 }
 
 // watchWrites returns an address that passes requests on to Rollcall unchanged.
@@ -91,14 +158,6 @@ func launch(t *testing.T, dir, binary string, args ...string) (stop func()) {
 		}
 	})
 	return stop
-}
-
-// configure returns a new folder with one file in it.
-func configure(t *testing.T, name, content string) (dir string) {
-	t.Helper()
-	dir = t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	return dir
 }
 
 // eventually fails with check's last error unless it passes within half a minute.

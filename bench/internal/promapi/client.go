@@ -2,6 +2,7 @@ package promapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,9 @@ import (
 
 // Client talks to one server.
 type Client struct {
+	// Token is sent with every call that is given no other.
+	Token string
+
 	baseURL string
 	http    *http.Client
 }
@@ -20,7 +24,7 @@ type Client struct {
 // NewClient returns a client of the server at baseURL. It asks for no
 // compression, which on loopback would only time each server's gzip.
 func NewClient(baseURL string) *Client {
-	return &Client{baseURL, &http.Client{Transport: &http.Transport{DisableCompression: true}}}
+	return &Client{baseURL: baseURL, http: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
 }
 
 // Call requests any path, with a bearer token unless that is empty, and
@@ -36,7 +40,7 @@ func (c *Client) copy(ctx context.Context, dst io.Writer, method, path, token st
 	if err != nil {
 		return err
 	}
-	if token != "" {
+	if token = cmp.Or(token, c.Token); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := c.http.Do(req)

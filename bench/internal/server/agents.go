@@ -22,6 +22,21 @@ func (c Checkout) VMAgent(ctx context.Context) (string, error) {
 	return c.goBuild(ctx, "vmagent", peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/vmagent")
 }
 
+// VMAlert builds the version in bench/peers and returns its path.
+func (c Checkout) VMAlert(ctx context.Context) (string, error) {
+	return c.goBuild(ctx, "vmalert", peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/vmalert")
+}
+
+// Promtool returns the promtool on PATH or else Debian's, which it unpacks
+// without installing. Building one would compile all of Kubernetes's client.
+func (c Checkout) Promtool(ctx context.Context) (string, error) {
+	if binary, err := exec.LookPath("promtool"); err == nil {
+		return binary, nil
+	}
+	root := filepath.Join(c.BinDir(), "debian-prometheus")
+	return root + "/usr/bin/promtool", unpackDebian(ctx, "prometheus", root)
+}
+
 // Collectd returns the collectd on PATH or else Debian's, which it unpacks
 // without installing, and the settings with which that finds its own files.
 func (c Checkout) Collectd(ctx context.Context) (binary, settings string, err error) {
@@ -29,15 +44,15 @@ func (c Checkout) Collectd(ctx context.Context) (binary, settings string, err er
 		return binary, "", nil
 	}
 	root := filepath.Join(c.BinDir(), "collectd-core")
-	if _, err = os.Stat(root); err != nil {
-		err = unpackDebian(ctx, "collectd-core", root)
-	}
 	settings = fmt.Sprintf("PluginDir %q\nTypesDB %q\n", root+"/usr/lib/collectd", root+"/usr/share/collectd/types.db")
-	return root + "/usr/sbin/collectd", settings, err
+	return root + "/usr/sbin/collectd", settings, unpackDebian(ctx, "collectd-core", root)
 }
 
-// unpackDebian makes root, whole or not at all, from a package's files.
+// unpackDebian makes root, whole or not at all, from a package's files, unless it exists.
 func unpackDebian(ctx context.Context, name, root string) error {
+	if _, err := os.Stat(root); err == nil {
+		return nil
+	}
 	work := root + ".tmp"
 	defer func() { _ = os.RemoveAll(work) }()
 	if err := errors.Join(os.RemoveAll(work), os.MkdirAll(filepath.Join(work, "lists", "partial"), 0o755)); err != nil {
