@@ -107,17 +107,19 @@ func zstdBomb(mib int) []byte {
 
 func TestCompressionBombsAreRefusedInBoundedMemory(t *testing.T) {
 	rollcall := prepare(t, server.Rollcall)
-	rollcall.Flags = []string{"--memory", "512MiB"}
+	rollcall.Flags = []string{"--memory", "384MiB"}
 	must(t, rollcall.Start(t.Context()))
 	bombs := []struct {
+		senders  int
 		encoding string
 		body     []byte
 	}{
-		{"gzip", gzipBomb(t, 200)},
-		{"zstd", zstdBomb(4000)},
-		{"snappy", binary.AppendUvarint(nil, 4e9)}, // only claims it
-		{"snappy", snappy.Encode(nil, make([]byte, 40<<20))},
-		{"snappy", snappy.Encode(nil, make([]byte, 31<<20))}, // within the limit, but many at once are not
+		{16, "gzip", gzipBomb(t, 200)},
+		{16, "zstd", zstdBomb(4000)},
+		{4, "snappy", binary.AppendUvarint(nil, 4e9)}, // only claims it
+		{4, "snappy", snappy.Encode(nil, make([]byte, 40<<20))},
+		// This one is within the limit, and slow to find fault with. Many at once are past the budget.
+		{32, "snappy", snappy.Encode(nil, append(bytes.Repeat([]byte("xx"), 15<<20), 0))},
 	}
 	main, put := rollcall.URL(), "http://"+rollcall.PutAddr
 	for _, target := range []string{
@@ -126,7 +128,7 @@ func TestCompressionBombsAreRefusedInBoundedMemory(t *testing.T) {
 	} {
 		for _, bomb := range bombs {
 			var senders sync.WaitGroup
-			for range 32 {
+			for range bomb.senders {
 				senders.Go(func() {
 					// A refusal may also close the connection before the body is sent.
 					got, err := exchange(t.Context(), target, bomb.body, "Content-Encoding", bomb.encoding)
@@ -143,7 +145,7 @@ func TestCompressionBombsAreRefusedInBoundedMemory(t *testing.T) {
 	requireStatus(t, http.StatusRequestEntityTooLarge, main+"/api/v1/write", bombs[1].body, "Content-Encoding", "zstd")
 	requireStatus(t, http.StatusRequestEntityTooLarge, main+"/api/v1/write", bombs[3].body, "Content-Encoding", "snappy")
 	requireService(t, rollcall)
-	requirePeakBelow(t, rollcall, 512<<20)
+	requirePeakBelow(t, rollcall, 384<<20)
 }
 
 func TestAbsurdQueriesAreRefusedCheaply(t *testing.T) {

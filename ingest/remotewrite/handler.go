@@ -100,7 +100,7 @@ func negotiate(header http.Header) (isV2 bool, err error) {
 func (req *request) store(r *http.Request) (ingest.Result, error) {
 	err := ingest.ReadBody(&req.body, r)
 	if err == nil {
-		req.inflated, err = inflate(req.inflated, req.body.Bytes())
+		req.inflated, err = inflate(r.Context(), req.inflated, req.body.Bytes())
 	}
 	if err == nil {
 		err = req.decode(req.inflated)

@@ -2,8 +2,10 @@ package remotewrite
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -27,10 +29,10 @@ var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 
 // inflate decompresses body over dst. The bytes tell the codec, because vmagent
 // can mislabel queued blocks, and no snappy block starts with zstd's magic number.
-func inflate(dst, body []byte) ([]byte, error) {
+func inflate(ctx context.Context, dst, body []byte) ([]byte, error) {
 	switch {
 	case bytes.HasPrefix(body, zstdMagic):
-		return inflateZstd(dst, body)
+		return inflateZstd(ctx, dst, body)
 	case bytes.HasPrefix(body, framedSnappyMagic):
 		return dst, fmt.Errorf("%w: the body is in snappy's framed format; send one snappy block", ingest.ErrMalformed)
 	}
@@ -42,6 +44,9 @@ func inflate(dst, body []byte) ([]byte, error) {
 		if size > ingest.MaxBodyBytes {
 			return dst, ingest.ErrBodyTooLarge
 		}
+		if err := ingest.Hold(ctx, size); err != nil {
+			return dst, err
+		}
 		dst = slices.Grow(dst[:0], size)[:size]
 		_, err = snappy.Decode(dst, body)
 	}
@@ -51,11 +56,16 @@ func inflate(dst, body []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func inflateZstd(dst, body []byte) ([]byte, error) {
+// zstdSlots bounds the memory that is not yet counted, since only decoding tells how much it is.
+var zstdSlots = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+func inflateZstd(ctx context.Context, dst, body []byte) ([]byte, error) {
 	decoder, err := zstdDecoder()
 	if err != nil {
 		return dst, err
 	}
+	zstdSlots <- struct{}{}
+	defer func() { <-zstdSlots }()
 	dst, err = decoder.DecodeAll(body, dst[:0])
 	switch {
 	case errors.Is(err, zstd.ErrDecoderSizeExceeded), errors.Is(err, zstd.ErrWindowSizeExceeded):
@@ -63,5 +73,5 @@ func inflateZstd(dst, body []byte) ([]byte, error) {
 	case err != nil:
 		return dst, fmt.Errorf("%w: corrupt zstd: %w", ingest.ErrMalformed, err)
 	}
-	return dst, nil
+	return dst, ingest.Hold(ctx, len(dst))
 }

@@ -222,7 +222,7 @@ func FuzzInflate(f *testing.F) {
 	f.Add(snappy.Encode(nil, make([]byte, 100_000)))
 	f.Add(compressZstd([]byte("samples"), true))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		got, err := inflate(nil, body)
+		got, err := inflate(t.Context(), nil, body)
 		if len(got) > ingest.MaxBodyBytes && err == nil {
 			t.Fatalf("inflated to %d bytes", len(got))
 		}

@@ -1,6 +1,7 @@
 package remotewrite
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -39,7 +40,7 @@ func warmRequest(t testing.TB, p protocol, bodies ...[]byte) *request {
 
 func decodeBody(t testing.TB, req *request, body []byte) {
 	var err error
-	if req.inflated, err = inflate(req.inflated, body); err == nil {
+	if req.inflated, err = inflate(context.Background(), req.inflated, body); err == nil {
 		err = req.decode(req.inflated)
 	}
 	if err != nil {
