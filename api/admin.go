@@ -12,11 +12,17 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
+// A dry run counts the series that any selector matches, which is a way to read labels.
+const dryRunScopes = access.Maintain | access.Read
+
 func (a *API) serveAdmin(s surfaces) {
-	rollcallv1.RegisterAdminServiceServer(s.grpc(access.Maintain, scopes{rollcallv1.AdminService_Delete_FullMethodName: access.Admin}), adminService{API: a})
+	rollcallv1.RegisterAdminServiceServer(s.grpc(access.Maintain, scopes{
+		rollcallv1.AdminService_Delete_FullMethodName: access.Admin,
+		rollcallv1.AdminService_DryRun_FullMethodName: dryRunScopes,
+	}), adminService{API: a})
 	connect(s, rollcallv1.RegisterAdminServiceHandlerClient, rollcallv1.NewAdminServiceClient)
 	s.rest(access.Maintain, onlyPost, "/v1/admin/compact")
-	s.rest(access.Maintain, onlyPost, "/v1/admin/dry-run")
+	s.rest(dryRunScopes, onlyPost, "/v1/admin/dry-run")
 }
 
 type adminService struct {

@@ -108,7 +108,7 @@ var (
 )
 
 // Handler serves the main port. The caller puts it behind access.Policy.Guard and ingest.Intake.Admit.
-func (a *API) Handler(access.Policy) http.Handler { return a.mainSurfaces().handler() }
+func (a *API) Handler() http.Handler { return a.mainSurfaces().handler() }
 
 func (a *API) mainSurfaces() surfaces {
 	s := a.newSurfaces()

@@ -32,7 +32,11 @@ func Server(c client.Client) (*grpc.ClientConn, error) {
 	}
 	transport, port := insecure.NewCredentials(), "80"
 	if u.Scheme == "https" {
-		transport, port = credentials.NewTLS(nil), "443"
+		trust, err := c.TLSConfig()
+		if err != nil {
+			return nil, err
+		}
+		transport, port = credentials.NewTLS(trust), "443"
 	}
 	password, _ := u.User.Password()
 	return grpc.NewClient("passthrough:///"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)),

@@ -144,7 +144,7 @@ func (s *Server) open() error {
 		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
 	})
 	s.reloads = newReloadMetrics(registry)
-	handler.set(s.routes.Handler(s.mainPort.policy))
+	handler.set(s.routes.Handler())
 	if s.putPort != nil {
 		s.serveOpenTSDB()
 	}

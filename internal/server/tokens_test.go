@@ -21,9 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
@@ -147,6 +145,7 @@ func TestTokensCloseLoopbackTooAndFollowReloads(t *testing.T) {
 	s.mustReload(configuration)
 	expectReaders("sesame-1")
 	s.send(http.MethodPost, "/api/put", putPoint).expect(http.StatusUnauthorized)
+	s.send(http.MethodPost, "/v1/admin/dry-run", []byte("{}")).expect(http.StatusUnauthorized)
 	s.compact()
 
 	saveFile(t, file, nil)
@@ -200,7 +199,7 @@ func TestTLSServesEveryProtocolAndFollowsReloads(t *testing.T) {
 	s.send(http.MethodGet, "/api/v1/labels", nil).expect(http.StatusBadRequest, "HTTPS")
 
 	trust := must(first.TLSConfig())
-	conn := must(grpc.NewClient(s.Addr(), grpc.WithTransportCredentials(credentials.NewTLS(trust))))
+	conn := must(dial.Server(client.Client{URL: "https://" + s.Addr(), CAFile: first.CAFile}))
 	must(grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
 	conn.Close()
 
