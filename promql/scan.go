@@ -107,6 +107,7 @@ func (s *scan) open() error {
 	if !span.Empty() && (len(events.Series) > 0 || s.snapshot.IsRolled(s.reach())) {
 		span = s.reach()
 	}
+	s.snapshot.WarnOfGaps(&s.annotations, s.reach())
 	selection, err := s.snapshot.Select(span, s.selector.LabelMatchers...)
 	if err != nil {
 		return err
