@@ -18,8 +18,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/rpc"
 )
 
-// surfaces are where the API is offered. Each takes the scope that a caller needs,
-// and what has the scope Write counts against the bound on writes in flight.
+// surfaces are where the API is offered. Each takes the scope that a caller needs.
 //
 // A service has a .proto file, and its REST routes are in proto/http.yaml. It is offered so:
 //
@@ -102,7 +101,7 @@ func (s surfaces) guard(scope access.Scope, h http.Handler) http.HandlerFunc {
 
 // rest passes a path to the gateway.
 func (s surfaces) rest(scope access.Scope, methods []string, path string) {
-	s.route(scope, methods, path, s.gateway.Handler(scope == access.Write))
+	s.route(scope, methods, path, s.gateway)
 }
 
 // scopes holds the methods, by their full names, that need another scope than the rest of their service.
@@ -116,7 +115,7 @@ func (s surfaces) grpc(usual access.Scope, others scopes) rpc.Registrar {
 			scope = usual
 		}
 		admit := func(ctx context.Context) error { return require(ctx, scope) }
-		return rpc.Terms{Admit: admit, MaxBytes: rpc.MaxMessageBytes, Writes: scope == access.Write}
+		return rpc.Terms{Admit: admit, MaxBytes: rpc.MaxMessageBytes}
 	}}
 }
 

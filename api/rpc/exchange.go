@@ -40,14 +40,6 @@ func (e *exchange) end() {
 	e.inside.Lock()
 }
 
-// intake returns the context by which a read counts against the bound on writes in flight, or does not.
-func (e *exchange) intake(writes bool) context.Context {
-	if writes {
-		return e.request.Context()
-	}
-	return context.Background()
-}
-
 func (e *exchange) control() *http.ResponseController {
 	return http.NewResponseController(e.ResponseWriter)
 }

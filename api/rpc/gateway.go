@@ -36,16 +36,13 @@ func (s *Server) NewGateway(fail func(http.ResponseWriter, *http.Request, error)
 	)}
 }
 
-// Handler serves the routes of Mux. For writes, bodies count against the request's ingest.Intake.
-func (g *Gateway) Handler(writes bool) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		e, ctx := g.server.begin(w, r)
-		defer e.end()
-		e.json = &jsonBody{exchange: e, intake: e.intake(writes), end: MaxMessageBytes}
-		inner := r.WithContext(ctx)
-		inner.Body, inner.Header = e.json, r.Header.Clone()
-		// The gateway would consume as a form what curl sends by default.
-		inner.Header.Del("Content-Type")
-		g.Mux.ServeHTTP(e, inner)
-	}
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	e, ctx := g.server.begin(w, r)
+	defer e.end()
+	e.json = &jsonBody{request: r, end: MaxMessageBytes}
+	inner := r.WithContext(ctx)
+	inner.Body, inner.Header = e.json, r.Header.Clone()
+	// The gateway would consume as a form what curl sends by default.
+	inner.Header.Del("Content-Type")
+	g.Mux.ServeHTTP(e, inner)
 }

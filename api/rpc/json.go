@@ -2,12 +2,11 @@ package rpc
 
 import (
 	"bytes"
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"regexp"
 	"sync/atomic"
 
@@ -42,8 +41,7 @@ func (codec) NewDecoder(r io.Reader) runtime.Decoder { return r.(*jsonBody) }
 
 // A jsonBody is the body of a REST request: one message, or a stream of them.
 type jsonBody struct {
-	exchange  *exchange
-	intake    context.Context
+	request   *http.Request
 	streamed  bool
 	values    *json.Decoder // of a stream
 	read, end int64         // the offset reached, and the furthest that the current message may reach
@@ -54,14 +52,9 @@ func (b *jsonBody) Read(p []byte) (int, error) {
 	if b.read > b.end {
 		return 0, tooLarge(MaxMessageBytes)
 	}
-	n, err := b.exchange.request.Body.Read(p[:min(int64(len(p)), b.end+1-b.read)])
+	n, err := b.request.Body.Read(p[:min(int64(len(p)), b.end+1-b.read)])
 	b.read += int64(n)
-	// The gateway may go on reading after the request has given back all that it held.
-	if !b.exchange.enter() {
-		return 0, context.Canceled
-	}
-	defer b.exchange.leave()
-	return n, cmp.Or(ingest.Hold(b.intake, n), err)
+	return n, err
 }
 
 func (b *jsonBody) Close() error { return nil }
@@ -95,7 +88,7 @@ var quotedValue = regexp.MustCompile(`(?s)(invalid value for \w+ \w+ \w+|unexpec
 
 // check refuses what would otherwise be ignored.
 func (b *jsonBody) check(dst any) error {
-	r := b.exchange.request
+	r := b.request
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return fmt.Errorf("%w: send the JSON without a Content-Encoding", ingest.ErrUnsupported)
 	}
@@ -123,7 +116,7 @@ func (b *jsonBody) decode(dst any) error {
 // whole reads a body that is one message.
 func (b *jsonBody) whole() (text json.RawMessage, err error) {
 	var body bytes.Buffer
-	if err := ingest.ReadBody(&body, b.exchange.request.WithContext(b.intake)); err != nil {
+	if err := readBytes(&body, b.request.Body, b.request.ContentLength); err != nil {
 		return nil, err
 	}
 	values := json.NewDecoder(&body)
@@ -143,7 +136,7 @@ func (b *jsonBody) next() (text json.RawMessage, err error) {
 	if b.values == nil {
 		b.values = json.NewDecoder(b)
 	}
-	ingest.Release(b.intake)
+	ingest.Release(b.request.Context())
 	b.end = b.values.InputOffset() + MaxMessageBytes
 	err = b.values.Decode(&text)
 	return text, err

@@ -3,6 +3,8 @@ package rpc
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"sync"
 
 	"github.com/alecthomas/units"
@@ -102,4 +104,10 @@ func countValues(b []byte, message protoreflect.MessageDescriptor, depth int) (c
 		count, b = count+1, b[size:]
 	}
 	return count
+}
+
+// readBytes reads a request's body, or a part of it, whose size is -1 if unknown. The
+// body counts itself against the intake, which lets short ones through, such as queries.
+func readBytes(dst *bytes.Buffer, body io.Reader, size int64) error {
+	return ingest.ReadBody(dst, &http.Request{Method: http.MethodPost, ContentLength: size, Body: io.NopCloser(body)})
 }

@@ -10,8 +10,9 @@
 //	REST ─ grpc-gateway ─ Server ─ localStream ─┘
 //
 // A message is read only when the service asks for it, so a fast sender is held back
-// and a stranger is refused before any is read. A service that walks protobuf by
-// itself receives into a [Raw].
+// and a stranger is refused before any is read. It counts against the request's
+// ingest.Intake until the next is asked for. A service that walks protobuf by itself
+// receives into a [Raw].
 package rpc
 
 import (
@@ -78,8 +79,6 @@ type Terms struct {
 	Admit func(context.Context) error
 	// MaxBytes limits each message that gRPC brings.
 	MaxBytes int
-	// Writes makes each message count against the request's ingest.Intake, until the next is asked for.
-	Writes bool
 }
 
 // A Registrar adds services to a Server.

@@ -28,7 +28,7 @@ const testMethod = "/test.Service/Call"
 func serverOf(handler func(grpc.ServerStream) error) (*Server, chan error) {
 	ended := make(chan error, 10)
 	s := NewServer(Options{SendTimeout: time.Minute, Finish: func(_ Call, err error) error { ended <- err; return err }})
-	terms := Terms{Admit: func(context.Context) error { return nil }, MaxBytes: 1 << 20, Writes: true}
+	terms := Terms{Admit: func(context.Context) error { return nil }, MaxBytes: 1 << 20}
 	Registrar{s, func(string) Terms { return terms }}.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Service", Streams: []grpc.StreamDesc{{
 		StreamName: "Call", ClientStreams: true, ServerStreams: true, Handler: func(_ any, stream grpc.ServerStream) error { return handler(stream) },
 	}}}, nil)
@@ -109,9 +109,9 @@ func TestAMessageCountsAsAWriteInFlightUntilTheNextIsAskedFor(t *testing.T) {
 	})
 	// One write may overdraw the intake, which has room for none.
 	call := connect(t, ingest.NewIntake(1).Admit(s))
-	_ = call(t.Context()).SendMsg(wrapperspb.String("first"))
+	_ = call(t.Context()).SendMsg(halfMiB)
 	<-received
-	_ = call(t.Context()).SendMsg(wrapperspb.String("second"))
+	_ = call(t.Context()).SendMsg(halfMiB)
 	select {
 	case <-received:
 		t.Fatal("two writes were in flight")

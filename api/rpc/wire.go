@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/encoding"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // IsGRPC reports whether a request is a gRPC call.
@@ -64,12 +65,12 @@ func (s *wireStream) RecvMsg(message any) error {
 
 // read reads a message as gRPC frames it: a flag for compression, its length, and its bytes.
 func (s *wireStream) read(raw *Raw) error {
-	intake := s.exchange.intake(s.terms.Writes)
-	ingest.Release(intake)
+	ingest.Release(s.exchange.request.Context())
 	var header [5]byte
-	if _, err := io.ReadFull(s.exchange.request.Body, header[:]); errors.Is(err, io.EOF) {
-		return io.EOF
-	} else if err != nil {
+	switch _, err := io.ReadFull(s.exchange.request.Body, header[:]); {
+	case errors.Is(err, io.EOF), errors.Is(err, tsdb.ErrUnavailable):
+		return err
+	case err != nil:
 		return fmt.Errorf("%w: reading a message: %w", ingest.ErrMalformed, err)
 	}
 	size := int64(binary.BigEndian.Uint32(header[1:]))
@@ -77,20 +78,19 @@ func (s *wireStream) read(raw *Raw) error {
 		return tooLarge(s.terms.MaxBytes)
 	}
 	sent := raw.take()
-	frame := http.Request{Method: http.MethodPost, ContentLength: size, Body: io.NopCloser(io.LimitReader(s.exchange.request.Body, size))}
-	if err := ingest.ReadBody(sent, frame.WithContext(intake)); err != nil {
+	if err := readBytes(sent, io.LimitReader(s.exchange.request.Body, size), size); err != nil {
 		return err
 	}
 	if int64(sent.Len()) < size {
 		return fmt.Errorf("%w: the call ends within a message", ingest.ErrMalformed)
 	}
 	if header[0] != 0 {
-		return s.inflate(intake, raw)
+		return s.inflate(raw)
 	}
 	return nil
 }
 
-func (s *wireStream) inflate(intake context.Context, raw *Raw) error {
+func (s *wireStream) inflate(raw *Raw) error {
 	compressor := encoding.GetCompressor(s.exchange.request.Header.Get("Grpc-Encoding"))
 	if compressor == nil {
 		return fmt.Errorf("%w: a message is compressed, but the call has no grpc-encoding", ingest.ErrMalformed)
@@ -102,7 +102,7 @@ func (s *wireStream) inflate(intake context.Context, raw *Raw) error {
 	if err != nil {
 		return fmt.Errorf("%w: the message is not %s: %s", ingest.ErrMalformed, compressor.Name(), err.Error()) // it may be io.EOF, which must not pass for the end
 	}
-	err = ingest.ReadLimited(intake, raw.take(), io.LimitReader(inflated, int64(s.terms.MaxBytes)+1))
+	err = ingest.ReadLimited(s.exchange.request.Context(), raw.take(), io.LimitReader(inflated, int64(s.terms.MaxBytes)+1))
 	if err == nil && len(raw.Bytes()) > s.terms.MaxBytes {
 		return tooLarge(s.terms.MaxBytes)
 	}
