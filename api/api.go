@@ -63,8 +63,9 @@ type API struct {
 
 // readers are what is made from the query settings.
 type readers struct {
-	engine *promql.Engine
-	remote http.Handler
+	engine    *promql.Engine
+	remote    http.Handler
+	maxMemory int64
 }
 
 // New returns an API, whose metrics it adds to the registry.
@@ -85,7 +86,8 @@ func New(opts Options) *API {
 // SetQueryOptions applies to the reads that begin from now on.
 func (a *API) SetQueryOptions(opts promql.Options) {
 	a.readers.Store(&readers{
-		engine: promql.NewEngine(a.opts.DB, opts),
+		maxMemory: opts.MaxMemory,
+		engine:    promql.NewEngine(a.opts.DB, opts),
 		remote: remoteread.Handler(a.opts.DB, remoteread.Options{
 			// Samples are held as structs, as a message and compressed.
 			MaxSampleBytes: int(opts.MaxMemory / 8),

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -15,11 +16,11 @@ import (
 	"github.com/rollcall-tsdb/rollcall/promql"
 )
 
-// maxAnswerValues is checked before an answer is built, since a message takes many times the memory of a point.
-const maxAnswerValues = 1_000_000
-
-var errTooManyValues = classified{answerTooLarge, fmt.Sprintf(
-	"the answer has over %d points and labels; ask for fewer, or use /api/v1/query_range, which streams", maxAnswerValues)}
+// A point or label of an answer takes this much on its way to the client, as a message and as JSON.
+const (
+	bytesPerAnswerValue = 256
+	maxAnswerValues     = 1_000_000
+)
 
 type queryService struct {
 	rollcallv1.UnimplementedQueryServiceServer
@@ -73,8 +74,8 @@ func (s queryService) answer(ctx context.Context, request promql.Request, limit 
 			values += 4 + (len(p.H.PositiveBuckets)+len(p.H.NegativeBuckets))/8
 		}
 	}
-	if values > maxAnswerValues {
-		return nil, errTooManyValues
+	if limit := min(maxAnswerValues, cmp.Or(s.readers.Load().maxMemory/bytesPerAnswerValue, maxAnswerValues)); int64(values) > limit {
+		return nil, classified{answerTooLarge, fmt.Sprintf("the answer has over %d points and labels; ask for fewer, or use /api/v1/query_range, which streams", limit)}
 	}
 	for _, series := range matrix {
 		reply.Series = append(reply.Series, seriesMessage(series))

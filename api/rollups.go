@@ -17,8 +17,11 @@ import (
 	"github.com/rollcall-tsdb/rollcall/ingest"
 )
 
-// streamedRollupBytes is well within the 4 MiB that gRPC clients take by default.
-const streamedRollupBytes = 1 << 20
+// gRPC clients take messages of 4 MiB by default, and rows take many times their bytes in memory.
+const (
+	maxRollupBytes      = 4 << 20
+	streamedRollupBytes = 1 << 20
+)
 
 type rollupService struct {
 	rollcallv1.UnimplementedRollupServiceServer
@@ -50,8 +53,8 @@ func (s rollupService) GetRollups(ctx context.Context, r *rollcallv1.GetRollupsR
 	if err != nil {
 		return nil, err
 	}
-	return rollups.Gather(ctx, s.opts.DB, q, rpc.MaxMessageBytes, func(*rollcallv1.Rollups) error {
-		return fmt.Errorf("%w, or call StreamRollups", rpc.ErrAnswerTooLarge)
+	return rollups.Gather(ctx, s.opts.DB, q, maxRollupBytes, func(*rollcallv1.Rollups) error {
+		return classified{answerTooLarge, fmt.Sprintf("the rows are over %d MiB; ask for fewer, or call StreamRollups", maxRollupBytes>>20)}
 	})
 }
 

@@ -55,7 +55,10 @@ func statusOf(t *testing.T, server *httptest.Server, method, path, token string)
 	if token != "" {
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
-	reply := must(server.Client().Do(r))
+	reply, err := server.Client().Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
 	reply.Body.Close()
 	return reply.StatusCode
 }

@@ -113,9 +113,13 @@ func TestQueriesCarryTheirNotesAndTheirFailures(t *testing.T) {
 	expectCode(t, err, codes.InvalidArgument, "required")
 	_, err = queries.QueryRange(ctx, &pb.QueryRangeRequest{Query: "1", Start: when, End: timestamppb.Now(), Step: durationpb.New(time.Second)})
 	expectCode(t, err, codes.InvalidArgument, "11,000")
-	_, err = queries.Query(ctx, &pb.QueryRequest{Query: "load[10m:1ms]", Time: timestamppb.New(longAgo.Add(10 * time.Minute)), Lookback: durationpb.New(time.Hour)})
-	expectCode(t, err, codes.ResourceExhausted, "/api/v1/query_range")
 	s.send(http.MethodGet, "/metrics", nil).expect(http.StatusOK, `rollcall_grpc_call_duration_seconds_count{code="OK",method="/rollcall.v1.QueryService/Query"} 1`)
+}
+
+func TestAnAnswerKeepsWithinAQuerysMemory(t *testing.T) {
+	s := start(t, "query: {max_memory: 1MiB}")
+	s.queryRange("vector(1)", grid{longAgo, time.Second, 5000}).expect(http.StatusOK)
+	s.send(http.MethodGet, "/v1/query-range?query=vector(1)&start=0&end=5000&step=1", nil).expect(http.StatusUnprocessableEntity, "over 4096 points")
 }
 
 func TestEachMessageOfAStreamIsVisibleWhenItIsAnswered(t *testing.T) {
@@ -160,6 +164,9 @@ func TestAWriteFailsForARefusalUnlessItIsPartial(t *testing.T) {
 }
 
 func TestMessagesPastTheirLimitsAreRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves many megabytes")
+	}
 	s, ctx := start(t, ""), t.Context()
 	conn, huge := s.stockConn(), &pb.WriteRequest{IdempotencyKey: strings.Repeat("k", 32<<20)}
 	for _, compression := range []string{"identity", "gzip"} {
@@ -179,6 +186,9 @@ func TestMessagesPastTheirLimitsAreRefused(t *testing.T) {
 }
 
 func TestRollupsComeInDocumentsThatMergeAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves many megabytes")
+	}
 	key, ctx := keySetting(t, "one secret for both stores"), t.Context()
 	source, s := start(t, key+"rollups: [{match: visits, kind: event, unique: [user], exact: true, keep: []}]"), start(t, key)
 	const hours, users = 12, 10_000
@@ -205,6 +215,11 @@ func TestRollupsComeInDocumentsThatMergeAlone(t *testing.T) {
 	if !proto.Equal(must(from.GetRollups(ctx, request)), &overREST) {
 		t.Error("gRPC and REST give different documents")
 	}
+	for n := range 20 {
+		source.write(series(scrapes(longAgo.Add(-4000*time.Hour), 4000*time.Hour, time.Hour, fixed(1)), "__name__", "load", "n", fmt.Sprint(n)))
+	}
+	_, err := from.GetRollups(ctx, &pb.GetRollupsRequest{}, grpc.MaxCallRecvMsgSize(32<<20))
+	expectCode(t, err, codes.ResourceExhausted, "StreamRollups")
 	source.send(http.MethodGet, "/v1/rollups/stream?limit=1&match[]=visits", nil).expect(http.StatusOK, `{"result":{"keyId":`, `"truncated":true}}`)
 	source.send(http.MethodGet, "/v1/rollups/stream?resolution=week", nil).expect(http.StatusBadRequest, `"errorType":"bad_data"`, "resolution")
 }
@@ -226,7 +241,7 @@ func TestRESTWritesAndQueries(t *testing.T) {
 		post("/v1/write", fmt.Sprintf(`{"events":[`+restSeries+`]}`, ms, 1), "Idempotency-Key", "k").expect(http.StatusOK, want)
 	}
 
-	s.send(http.MethodGet, "/v1/query?query=1&tiem=5", nil).expect(http.StatusBadRequest, "tiem")
+	s.send(http.MethodGet, "/v1/query?query=1&when=5", nil).expect(http.StatusBadRequest, "when")
 	s.send(http.MethodGet, "/v1/query?query=1&time=soon", nil).expect(http.StatusBadRequest, "time", "soon")
 	s.send(http.MethodGet, "/v1/query?query=rate(", nil).expect(http.StatusBadRequest, `"errorType":"bad_data"`, "parse error")
 	s.send(http.MethodGet, "/v1/write", nil).expect(http.StatusMethodNotAllowed)
@@ -246,7 +261,10 @@ func TestARESTStreamIsAnsweredWhileItIsSent(t *testing.T) {
 	defer sender.Close()
 	send := func(value any) { fmt.Fprintf(sender, `{"series":[`+restSeries+"]}\n", longAgo.UnixMilli(), value) }
 	go send(1)
-	reply := must(s.client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.Addr()+"/v1/write/stream", body))))
+	reply, err := s.client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.Addr()+"/v1/write/stream", body)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer reply.Body.Close()
 	answers := bufio.NewScanner(reply.Body)
 	expectLine := func(prefix string) {
