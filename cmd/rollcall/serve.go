@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -11,7 +12,8 @@ import (
 )
 
 type serveCommand struct {
-	Data                   string      `default:"./data" help:"Folder for the data."`
+	Data                   string      `placeholder:"DIR" help:"Folder for the data. The default is ./data, or with --demo a temporary one."`
+	Demo                   bool        `help:"Add a generated month of host metrics and page views, and keep it live."`
 	Listen                 string      `default:"127.0.0.1:9201" help:"Address of the HTTP API."`
 	OpenTSDBListen         string      `name:"opentsdb-listen" default:"127.0.0.1:4242" help:"Address for OpenTSDB put lines and /api/put; empty for none."`
 	Config                 string      `placeholder:"FILE" help:"YAML file with retention, rollup rules, limits and tokens. SIGHUP reloads it."`
@@ -41,8 +43,12 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return err
 	}
+	if c.Data == "" && !c.Demo {
+		c.Data = "./data"
+	}
 	s, err := server.Start(server.Options{
 		DataDir:                c.Data,
+		Demo:                   c.Demo,
 		Listen:                 c.Listen,
 		OpenTSDBListen:         c.OpenTSDBListen,
 		AllowAnonymous:         c.AllowAnonymous,
@@ -57,6 +63,9 @@ func (c *serveCommand) Run() error {
 	})
 	if err != nil {
 		return err
+	}
+	if c.Demo {
+		fmt.Printf("\nThe demo is ready, with a month of generated data. Open %s\n\n", s.URL())
 	}
 	go func() {
 		for range hangups {

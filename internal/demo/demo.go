@@ -82,12 +82,16 @@ type Demo struct {
 func New(opts Options) *Demo { return &Demo{opts: opts, writer: newWriter(opts.Ingester)} }
 
 // Fill writes what the store lacks of the month up to now, and seals it, which makes its rollups.
+// Only then does it look at the server's own metrics, so that their rates do not begin with a spike.
 func (d *Demo) Fill(ctx context.Context, now time.Time) error {
 	d.opts.Logger.Warn("this is a demo: its hosts and visitors are generated, and have the label " + markName + "=" + markValue)
 	if err := d.catchUp(ctx, now); err != nil {
 		return fmt.Errorf("generate the demo's month: %w", err)
 	}
-	return d.opts.DB.Seal(ctx)
+	if err := d.opts.DB.Seal(ctx); err != nil {
+		return err
+	}
+	return d.scrapeSelf(now)
 }
 
 // Run keeps the data live until ctx ends.
@@ -95,14 +99,13 @@ func (d *Demo) Run(ctx context.Context) {
 	ticker := time.NewTicker(liveInterval)
 	defer ticker.Stop()
 	for {
-		now := time.Now()
-		if err := errors.Join(d.catchUp(ctx, now), d.scrapeSelf(now)); err != nil && ctx.Err() == nil {
-			d.opts.Logger.Warn("the demo could not write, and will try again", "err", err)
-		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case now := <-ticker.C:
+			if err := errors.Join(d.catchUp(ctx, now), d.scrapeSelf(now)); err != nil && ctx.Err() == nil {
+				d.opts.Logger.Warn("the demo could not write, and will try again", "err", err)
+			}
 		}
 	}
 }

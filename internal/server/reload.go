@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
+	"github.com/rollcall-tsdb/rollcall/internal/demo"
 	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
@@ -54,7 +55,7 @@ func (s *Server) apply(next config.Config) error {
 
 	s.secrets.use(loaded)
 	s.db.IgnoreLabel(next.Replicas.Label)
-	s.ingester.Reload(ingestSettings(next))
+	s.ingester.Reload(s.ingestSettings(next))
 	// A new engine does not know of the queries that still run in the old one.
 	if next.Query != s.opts.Config.Query {
 		s.routes.SetQueryOptions(queryOptions(next.Query, s.opts.Logger))
@@ -106,7 +107,10 @@ func (m reloadMetrics) succeed() {
 	m.succeededAt.SetToCurrentTime()
 }
 
-func ingestSettings(c config.Config) ingest.Settings {
+func (s *Server) ingestSettings(c config.Config) ingest.Settings {
+	if s.opts.Demo {
+		c.Rollups = demo.Rules(c.Rollups)
+	}
 	return ingest.Settings{
 		Rules:     c.Rollups,
 		Replicas:  ingest.Replicas{Label: c.Replicas.Label, Target: c.Replicas.Target},

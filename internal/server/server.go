@@ -32,6 +32,8 @@ const drainTimeout = 5 * time.Second
 // Options configures a Server.
 type Options struct {
 	DataDir string
+	// Demo adds generated data. Its DataDir may be "", for a temporary one.
+	Demo bool
 	// Listen and OpenTSDBListen are host:port. An empty OpenTSDBListen opens no such port.
 	Listen, OpenTSDBListen string
 	// AllowAnonymous lets callers with no token read and write, at any address.
@@ -62,6 +64,7 @@ type Server struct {
 	db                *tsdb.DB
 	ingester          *ingest.Ingester
 	routes            *api.API
+	demo              demoState
 	failed            chan error // from the listeners
 
 	reloading sync.Mutex // guards opts.Config
@@ -78,7 +81,7 @@ func Start(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.stop())
 	}
-	opts.Logger.Info("ready", "version", opts.Build.Version, "data", opts.DataDir, "listen", s.Addr(), "opentsdb_listen", s.OpenTSDBAddr())
+	opts.Logger.Info("ready", "version", opts.Build.Version, "data", s.opts.DataDir, "listen", s.Addr(), "opentsdb_listen", s.OpenTSDBAddr())
 	return s, nil
 }
 
@@ -126,9 +129,8 @@ func (s *Server) open() error {
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.folder, err = vfs.Dir(s.opts.DataDir)
-	if err == nil {
-		s.db, err = tsdb.Open(s.folder, tsdb.Options{Logger: logger, Retention: retention(settings.Retention), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
+	if err = s.openFolder(); err == nil {
+		s.db, err = tsdb.Open(s.folder, tsdb.Options{Logger: logger, Retention: s.firstRetention(), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
 	}
 	if err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
@@ -139,11 +141,16 @@ func (s *Server) open() error {
 	s.secrets.use(loaded)
 
 	s.db.IgnoreLabel(settings.Replicas.Label)
-	s.ingester = ingest.New(s.db, ingest.Options{Settings: ingestSettings(settings), Logger: logger, Registerer: registry})
+	s.ingester = ingest.New(s.db, ingest.Options{Settings: s.ingestSettings(settings), Logger: logger, Registerer: registry})
 	s.routes = api.New(api.Options{
 		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
 	})
 	s.reloads = newReloadMetrics(registry)
+	if s.opts.Demo {
+		if err := s.startDemo(registry); err != nil {
+			return err
+		}
+	}
 	handler.set(s.routes.Handler())
 	if s.putPort != nil {
 		s.serveOpenTSDB()
@@ -162,10 +169,12 @@ func (s *Server) stop() error {
 		}
 	}
 	s.gate.close()
-	if s.db == nil {
-		return nil
+	s.demo.stop()
+	var err error
+	if s.db != nil {
+		err = s.db.Close()
 	}
-	return s.db.Close()
+	return errors.Join(err, s.demo.removeFolder())
 }
 
 // drain lets both ports finish what they have until ctx ends, and cuts off the rest.
