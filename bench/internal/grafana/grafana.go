@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
@@ -31,20 +33,34 @@ var ladder = []time.Duration{
 	time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, day, 7 * day, 30 * day, 365 * day,
 }
 
-// Panel is a dashboard, a row or a panel; they nest.
+// Dashboard is the outermost panel, which has the settings.
+type Dashboard struct {
+	Panel
+	Time struct {
+		From string `json:"from"`
+	} `json:"time"`
+	Templating struct {
+		List []variable `json:"list"`
+	} `json:"templating"`
+}
+
+// Panel is a row or a panel; they nest.
 type Panel struct {
-	Title         string  `json:"title"`
+	Title string `json:"title"`
+	// MinStep is a duration such as 1h or 1d, or empty.
+	MinStep       string  `json:"interval"`
 	MaxDataPoints int     `json:"maxDataPoints"`
 	Panels        []Panel `json:"panels"`
 	Targets       []struct {
 		Expr    string `json:"expr"`
 		Instant bool   `json:"instant"`
+		Legend  string `json:"legendFormat"`
 	} `json:"targets"`
 }
 
 // ReadDashboard reads a dashboard's JSON model.
-func ReadDashboard(path string) (Panel, error) {
-	var dashboard Panel
+func ReadDashboard(path string) (Dashboard, error) {
+	var dashboard Dashboard
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(text, &dashboard)
@@ -52,35 +68,55 @@ func ReadDashboard(path string) (Panel, error) {
 	return dashboard, err
 }
 
+// Span returns the length of the range that the dashboard opens with.
+func (d Dashboard) Span() (time.Duration, error) {
+	return parseDuration(strings.TrimPrefix(d.Time.From, "now-"))
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.Atoi(days)
+		return time.Duration(n) * day, err
+	}
+	return time.ParseDuration(text)
+}
+
 // View is what the user has picked: a time range and the variables' values.
 type View struct {
 	From, To  time.Time
 	Variables map[string]string
+	// Offset is that of the user's time zone, east of UTC.
+	Offset time.Duration
 }
 
 // Query is one query of a panel, ready to send.
 type Query struct {
-	Panel, Expr string
-	Request     promapi.Request
+	Panel, Expr, Legend string
+	Request             promapi.Request
 }
 
 // Queries returns the queries of p and of all panels in it, hidden ones too.
 func (p Panel) Queries(view View) ([]Query, error) {
-	step := Step(view.To.Sub(view.From), cmp.Or(p.MaxDataPoints, panelPixels))
+	minStep, err := parseDuration(cmp.Or(p.MinStep, "0"))
+	if err != nil {
+		return nil, fmt.Errorf("panel %q: %w", p.Title, err)
+	}
+	step := max(minStep, Step(view.To.Sub(view.From), cmp.Or(p.MaxDataPoints, panelPixels)))
 	var queries []Query
 	for _, target := range p.Targets {
 		if target.Expr == "" {
 			continue
 		}
 		expr, err := view.fillIn(target.Expr, step)
-		if err != nil {
+		legend, legendErr := view.fillIn(target.Legend, step)
+		if err := cmp.Or(err, legendErr); err != nil {
 			return nil, fmt.Errorf("panel %q: %w", p.Title, err)
 		}
-		request := promapi.Range(expr, roundDown(view.From, step), roundDown(view.To, step), step)
+		request := promapi.Range(expr, view.roundDown(view.From, step), view.roundDown(view.To, step), step)
 		if target.Instant {
 			request = promapi.Instant(expr, view.To)
 		}
-		queries = append(queries, Query{p.Title, expr, request})
+		queries = append(queries, Query{p.Title, expr, legend, request})
 	}
 	for _, inner := range p.Panels {
 		more, err := inner.Queries(view)
@@ -102,10 +138,13 @@ func Step(span time.Duration, points int) time.Duration {
 
 func (v View) fillIn(expr string, step time.Duration) (filled string, err error) {
 	filled = os.Expand(expr, func(name string) string {
-		if name == "__rate_interval" {
+		switch name {
+		case "__rate_interval":
 			return max(step+scrapeInterval, 4*scrapeInterval).String()
+		case "__range":
+			return fmt.Sprintf("%.0fs", v.To.Sub(v.From).Seconds())
 		}
-		value, known := v.Variables[name]
+		value, known := v.Variables[strings.TrimSuffix(name, ":raw")]
 		if !known {
 			err = fmt.Errorf("no value for $%s", name)
 		}
@@ -114,6 +153,6 @@ func (v View) fillIn(expr string, step time.Duration) (filled string, err error)
 	return filled, err
 }
 
-func roundDown(t time.Time, step time.Duration) time.Time {
-	return time.UnixMilli(t.UnixMilli() - t.UnixMilli()%step.Milliseconds())
+func (v View) roundDown(t time.Time, step time.Duration) time.Time {
+	return time.UnixMilli(t.UnixMilli() - t.Add(v.Offset).UnixMilli()%step.Milliseconds())
 }

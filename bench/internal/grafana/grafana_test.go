@@ -24,6 +24,19 @@ func TestStepChangesAtGrafanasWidths(t *testing.T) {
 	}
 }
 
+func TestDaysBeginAtLocalMidnight(t *testing.T) {
+	var panel Panel
+	if err := json.Unmarshal([]byte(`{"interval":"1d","targets":[{"expr":"${x:raw}[$__range]"}]}`), &panel); err != nil {
+		t.Fatal(err)
+	}
+	from := time.Unix(100_000, 0)
+	queries, err := panel.Queries(View{From: from, To: from.Add(day), Offset: 5*time.Hour + 30*time.Minute, Variables: map[string]string{"x": "y"}})
+	want := `query_range?end=153000&query=y[86400s]&start=66600&step=86400`
+	if err != nil || len(queries) != 1 || queries[0].Request.String() != want {
+		t.Errorf("got %v, %v; want %s", queries, err, want)
+	}
+}
+
 func TestQueriesAreFilledInAndAligned(t *testing.T) {
 	var dashboard Panel
 	model := `{"panels":[{"panels":[{"targets":[{"expr":"rate(x{job=\"$job\"}[$__rate_interval])"}]}]}]}`

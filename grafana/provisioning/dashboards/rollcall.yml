@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: Rollcall
+    folder: Rollcall
+    type: file
+    options:
+      path: /etc/grafana/dashboards
