@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
@@ -23,6 +24,9 @@ func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.Bac
 	}
 	defer backup.Close()
 	list := &rollcallv1.BackupResponse{KeyId: s.opts.DB.SketchKey().ID()}
+	if list.Gaps, err = s.gaps(); err != nil {
+		return err
+	}
 	var contents [][]byte
 	sent := map[string]bool{}
 	for _, f := range backup.Files {
@@ -44,4 +48,16 @@ func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.Bac
 		}
 	}
 	return nil
+}
+
+func (s backupService) gaps() (gaps []string, err error) {
+	snapshot, err := s.opts.DB.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
+	for _, gap := range snapshot.Gaps {
+		gaps = append(gaps, spell(max(gap.Span.Lo+1, 0))+" to "+spell(gap.Span.Hi))
+	}
+	return gaps, snapshot.Close()
 }

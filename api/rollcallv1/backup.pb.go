@@ -69,9 +69,11 @@ func (x *BackupRequest) GetHeld() map[string]int64 {
 type BackupResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The public name of the sketch key.
-	KeyId         string        `protobuf:"bytes,1,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	Files         []*BackupFile `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	Data          []byte        `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	KeyId string        `protobuf:"bytes,1,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	Files []*BackupFile `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	Data  []byte        `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// The periods in which the store has lost data to damage.
+	Gaps          []string `protobuf:"bytes,4,rep,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +125,13 @@ func (x *BackupResponse) GetFiles() []*BackupFile {
 func (x *BackupResponse) GetData() []byte {
 	if x != nil {
 		return x.Data
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetGaps() []string {
+	if x != nil {
+		return x.Gaps
 	}
 	return nil
 }
@@ -207,11 +216,12 @@ const file_rollcall_v1_backup_proto_rawDesc = "" +
 	"\x04held\x18\x01 \x03(\v2$.rollcall.v1.BackupRequest.HeldEntryR\x04held\x1a7\n" +
 	"\tHeldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"j\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"~\n" +
 	"\x0eBackupResponse\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12-\n" +
 	"\x05files\x18\x02 \x03(\v2\x17.rollcall.v1.BackupFileR\x05files\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"`\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
+	"\x04gaps\x18\x04 \x03(\tR\x04gaps\"`\n" +
 	"\n" +
 	"BackupFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

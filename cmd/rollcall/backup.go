@@ -20,7 +20,7 @@ import (
 
 // s3Flags are the flags of the commands that use a repository of backups.
 type s3Flags struct {
-	Endpoint string `name:"s3-endpoint" placeholder:"URL" help:"Address of an S3 server other than Amazon's. By default, AWS_ENDPOINT_URL."`
+	Endpoint string `name:"s3-endpoint" env:"ROLLCALL_S3_ENDPOINT" placeholder:"URL" help:"Address of an S3 server other than Amazon's. By default, AWS_ENDPOINT_URL."`
 }
 
 func (f s3Flags) open(location string) (*backup.Repository, error) {
@@ -92,6 +92,9 @@ func (c *backupCommand) take(ctx context.Context, r *backup.Repository) error {
 	b, copied, err := r.Take(ctx, backup.FromServer(rollcallv1.NewBackupServiceClient(conn)))
 	if err != nil {
 		return err
+	}
+	for _, gap := range b.Gaps {
+		fmt.Fprintln(os.Stderr, "warning: the server has lost data, and so has this backup; --keep spares the backups from before:", safetext.Lines(gap))
 	}
 	fmt.Printf("Made the backup %s of %s. Copied %d of its %d files, %s.\n", b.ID, sizeText(b.Files.Size()), len(copied), len(b.Files), sizeText(copied.Size()))
 	return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -162,5 +163,27 @@ func TestABackupThatBreaksOffLeavesTheOneBefore(t *testing.T) {
 	s.cutOffAfter(300<<10).expectFailure("backup "+to+" "+s.asAdmin(), "the server is unavailable")
 	if n := s.restored("", to).number("sum(count_over_time(m[2d]))", 2*86400); n != 1 {
 		t.Errorf("the restored folder has %d samples", n)
+	}
+}
+
+func TestDamageOnTheServerNeverPushesOutAGoodBackup(t *testing.T) {
+	s, to := newStore(t), t.TempDir()
+	s.write("m", "a", 1000, 1, 2, 3)
+	good, _, _ := s.backUp(to)
+	blocks, err := filepath.Glob(filepath.Join(s.data, "*.raw"))
+	check(t, err)
+	block, err := os.OpenFile(blocks[0], os.O_WRONLY, 0)
+	check(t, err)
+	_, err = block.WriteAt([]byte("damage"), 2)
+	check(t, errors.Join(err, block.Close()))
+	s.expectFailure("backup "+t.TempDir()+" "+s.asAdmin(), "is damaged")
+
+	_, _, _ = s.run("query m[1m] --time 2") // which makes the server find it
+	s.post("/v1/admin/compact", nil)
+	_, stderr, err := s.run("backup --keep 1 " + to + " " + s.asAdmin())
+	check(t, err)
+	expectText(t, stderr, "the server has lost data")
+	if n := s.restored("", to, "--backup", good).number("sum(sum_over_time(m[1m]))", 2); n != 6 {
+		t.Errorf("the good backup has %d", n)
 	}
 }

@@ -247,6 +247,8 @@ func roundTrip(t *testing.T, random *rand.Rand) {
 	h.configure(roundTripRules + "retention: {raw: 2d}")
 	h.post("/v1/admin/compact?expire=now", nil)
 	h.writeAll(now-day-9*hour, now) // in the head, and partly over the blocks
+	deleted := (from + h.Int64N(now-from)) / 1000
+	h.succeed("delete", `{host="a"}`, "visits", "latency", h.asAdmin(), "--start", fmt.Sprint(deleted), "--end", fmt.Sprint(deleted+h.Int64N(20_000)+1))
 
 	// Two exports that meet are as good as one, among expired hours or raw samples.
 	const all = `{__name__=~".+"}`

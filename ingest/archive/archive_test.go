@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -96,6 +97,19 @@ func TestEveryKindOfLineComesBackAsItWent(t *testing.T) {
 		} else if got := export(t, s); got != everyKind {
 			t.Errorf("%s: got\n%swant\n%s", name, got, everyKind)
 		}
+	}
+}
+
+func TestTheManualsExampleIsAnArchive(t *testing.T) {
+	page, err := os.ReadFile("../../docs/command-line.md")
+	_, example, _ := strings.Cut(string(page), "```json\n")
+	example, _, _ = strings.Cut(example, "```")
+	s := ingesttest.Open(t)
+	if err := errors.Join(err, load(t, s, example)); err != nil {
+		t.Fatal(err)
+	}
+	if lines := export(t, s); lines == "" || !strings.Contains(example, lines) || len(s.DB.Metadata()) != 1 {
+		t.Errorf("it comes back as\n%s", lines)
 	}
 }
 

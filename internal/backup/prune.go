@@ -12,7 +12,7 @@ import (
 const abandonedAfter = 24 * time.Hour
 
 // Prune keeps the newest backups of each store, and removes the others and the files that only they need.
-// Stores are counted apart so that a server that has lost its data cannot push out the backups of it.
+// A store that has lost its folder, or a period of it, counts as another, so it cannot push out the backups of what it lost.
 func (r *Repository) Prune(ctx context.Context, keep int) (removed int, freed int64, err error) {
 	unused, err := r.files(ctx)
 	if err != nil {
@@ -43,10 +43,11 @@ func (r *Repository) Prune(ctx context.Context, keep int) (removed int, freed in
 	}
 	newer := map[string]int{}
 	for _, b := range slices.Backward(backups) {
-		if err := settle(backupsFolder, b, newer[b.KeyID] < keep); err != nil {
+		store := fmt.Sprint(b.KeyID, b.Gaps)
+		if err := settle(backupsFolder, b, newer[store] < keep); err != nil {
 			return removed, 0, err
 		}
-		if newer[b.KeyID]++; newer[b.KeyID] > keep {
+		if newer[store]++; newer[store] > keep {
 			removed++
 		}
 	}

@@ -57,7 +57,9 @@ type Backup struct {
 	ID string `json:"id"`
 	// KeyID names the sketch key, which tells one store's backups from another's.
 	KeyID string `json:"keyId"`
-	Files Files  `json:"files"`
+	// Gaps are the periods in which the store had lost data to damage.
+	Gaps  []string `json:"gaps,omitempty"`
+	Files Files    `json:"files"`
 }
 
 func (b *Backup) validate() error {

@@ -20,7 +20,7 @@ func FromServer(server rollcallv1.BackupServiceClient) Source {
 		if err != nil {
 			return nil, nil, nil, dial.Explain(err)
 		}
-		b := &Backup{KeyID: list.KeyId}
+		b := &Backup{KeyID: list.KeyId, Gaps: list.Gaps}
 		var lacking Files
 		for _, m := range list.Files {
 			f := File{m.Name, m.Size, m.Digest}
