@@ -35,7 +35,7 @@ func TestJSONLinesHoldEveryBit(t *testing.T) {
 			`{"labels":{"__name__":"m","host":"a"},"timestamps":[0,1,2,3,4,5],"values":[0.1,-0.0,"NaN","NaN:fff8000000000123","-Infinity","stale"]}`+"\n"+
 			b+`[86399999],"values":[1]}`+"\n"+b+`[86400000],"values":[2]}`+"\n"+
 			`{"labels":{"__name__":"m","host":"\u009b"},"timestamps":[34560000000],"values":["stale"]}`+"\n")
-	s.expectLines(`export m{host="b"} --start 1970-01-02 --end 1970-01-03`, b+`[86400000],"values":[2]}`+"\n")
+	s.expectLines(`export m{host="b",job=""} --start 1970-01-02 --end 1970-01-03`, b+`[86400000],"values":[2]}`+"\n")
 	s.expect("export m --start 0.003 --end 1 --format csv",
 		"metric,host,timestamp,value,histogram\nm,a,1970-01-01T00:00:00.003Z,NaN,\nm,a,1970-01-01T00:00:00.004Z,-Inf,\n", "stale markers (1)", "payloads (1)")
 	s.expectLines("export absent", "", "found nothing")

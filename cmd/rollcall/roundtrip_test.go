@@ -201,13 +201,13 @@ func roundTripQueries() []string {
 		`unique_count(visits[2h], "user", "page")`, `unique_count(visits[1d], "__value__")`, `unique_count(requests[1h], "user")`,
 		`unique_intersection(orders[3h], orders[3h] offset 1d, "user")`,
 	}
-	for _, f := range strings.Fields("count sum avg min max last stddev") {
+	for f := range strings.FieldsSeq("count sum avg min max last stddev") {
 		queries = append(queries, f+"_over_time(load[1h])", f+"_over_time(price[5h10m])")
 	}
-	for _, f := range strings.Fields("rate delta resets changes") {
+	for f := range strings.FieldsSeq("rate delta resets changes") {
 		queries = append(queries, f+"(bytes_total[2h])")
 	}
-	for _, f := range strings.Fields("count sum min max") {
+	for f := range strings.FieldsSeq("count sum min max") {
 		queries = append(queries, f+"_over_time(visits[20m])")
 	}
 	return queries

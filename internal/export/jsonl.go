@@ -34,7 +34,7 @@ func (s jsonlSink) end() error { return s.endLine(archive.AppendEnd(s.buffer)) }
 func (s jsonlSink) endEscaped(buffer []byte) error {
 	const firstUnescaped = 0x7f
 	if line := buffer[len(s.buffer):]; slices.ContainsFunc(line, func(c byte) bool { return c >= firstUnescaped }) {
-		buffer = append(s.buffer, safetext.Lines(string(line))...)
+		return s.endLine(append(s.buffer, safetext.Lines(string(line))...))
 	}
 	return s.endLine(buffer)
 }

@@ -29,7 +29,7 @@ func (q RemoteQuerier) Select(ctx context.Context, _ bool, _ *storage.SelectHint
 			if len(s.twins) == 0 {
 				continue
 			}
-			all := append(s.twins, s.number)
+			all := append(slices.Clip(s.twins), s.number)
 			if plain := slices.IndexFunc(all, func(n int) bool { return s.reader.sel.Series[n].Fold == nil }); plain >= 0 {
 				s.number, s.twins = all[plain], nil
 			}
