@@ -42,7 +42,7 @@ groups:
           description: The log gives the reasons.
 
       - alert: RollcallSeriesNearLimit
-        expr: rollcall_tsdb_series_bytes / rollcall_tsdb_series_limit_bytes > 0.9
+        expr: rollcall_tsdb_series_bytes / rollcall_tsdb_series_limit_bytes > 0.7
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -14,9 +14,10 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
 
+// promtool is not built with Prometheus, as that would compile all of Kubernetes's client.
 func promtool(t *testing.T) string {
 	t.Helper()
-	binary, err := checkout.Promtool(t.Context())
+	binary, err := checkout.Debian(t.Context(), "promtool", "prometheus", "usr/bin/promtool")
 	needs(t, "promtool on PATH, or Debian's packages", err)
 	return binary
 }

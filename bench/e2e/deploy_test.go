@@ -49,7 +49,7 @@ func (s sandbox) inside(words ...string) (moved []string) {
 // tokens, for nobody else, and with its data on the volume.
 func (s sandbox) serve(t *testing.T, d deployment, volume string, env, args []string) *promapi.Client {
 	t.Helper()
-	launch(t, s.root, "env", slices.Concat(s.inside(env...), []string{binaryOf(t, server.Rollcall)}, s.inside(args...))...)
+	launch(t, s.root, "sh", slices.Concat([]string{"-c", `exec env "$@" 2>log`, "sh"}, s.inside(env...), []string{binaryOf(t, server.Rollcall)}, s.inside(args...))...)
 	base, client := "http://"+s.addr, awaitReady(t, s.addr)
 	write, read, compact := base+"/api/put", base+"/api/v1/query?query=deployed", base+"/v1/admin/compact"
 	point := fmt.Appendf(nil, `{"metric":"deployed","timestamp":%d,"value":42}`, time.Now().Unix())
@@ -66,8 +66,8 @@ func (s sandbox) serve(t *testing.T, d deployment, volume string, env, args []st
 	}
 	_, err := os.Stat(filepath.Join(s.root, volume, "admin.token"))
 	must(t, err)
-	if !slices.Contains(args, "--opentsdb-listen=") && !slices.Contains(env, "ROLLCALL_OPENTSDB_LISTEN=") {
-		t.Error("the port for put lines, which takes no token, is open")
+	if log := output(t, s.root, "cat", "log"); !strings.Contains(log, "ready") || strings.Contains(log, ":4242") {
+		t.Errorf("the port for put lines, which takes no token, is open:\n%s", log)
 	}
 	client.Token = d.token(t, "read")
 	return client
@@ -207,8 +207,9 @@ func TestComposesServicesWorkTogether(t *testing.T) {
 	d, prometheus := newDeployment(t), binaryOf(t, server.Prometheus)
 	telegraf, err := checkout.Telegraf(t.Context())
 	must(t, err)
+	resolved := output(t, d.path(".."), condaProgram(t, "docker-compose", "docker-compose"), "-f", "deploy/compose.yaml", "config", "--format=json")
 	var project composeProject
-	must(t, json.Unmarshal([]byte(output(t, string(d), condaProgram(t, "docker-compose", "docker-compose"), "config", "--format=json")), &project))
+	must(t, json.Unmarshal([]byte(resolved), &project))
 	for name, service := range project.Services {
 		for _, port := range service.Ports {
 			if port.HostIP != "127.0.0.1" {
@@ -237,4 +238,18 @@ func TestComposesServicesWorkTogether(t *testing.T) {
 			return err
 		})
 	}
+
+	// Grafana cannot be run, so this does what its provisioning says.
+	s = project.sandbox(t, "grafana", edit)
+	provisioned := func(kind, key string) string {
+		text := output(t, s.root, "cat", "etc/grafana/provisioning/"+kind+"/rollcall.yml")
+		_, value, _ := strings.Cut(text, " "+key+": ")
+		value, _, _ = strings.Cut(value, "\n")
+		return edit.Replace(os.Expand(value, func(name string) string { return project.Services["grafana"].Environment[name] }))
+	}
+	if got := provisioned("datasources", "url"); got != "http://"+rollcall.addr {
+		t.Fatalf("Grafana would ask %q", got)
+	}
+	requireStatus(t, http.StatusOK, "http://"+rollcall.addr+"/api/v1/query?query=1", nil, "Authorization", provisioned("datasources", "httpHeaderValue1"))
+	output(t, s.root, "ls", "."+provisioned("dashboards", "path")+"/health.json")
 }

@@ -27,14 +27,14 @@ func (c Checkout) VMAlert(ctx context.Context) (string, error) {
 	return c.goBuild(ctx, "vmalert", peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/vmalert")
 }
 
-// Promtool returns the promtool on PATH or else Debian's, which it unpacks
-// without installing. Building one would compile all of Kubernetes's client.
-func (c Checkout) Promtool(ctx context.Context) (string, error) {
-	if binary, err := exec.LookPath("promtool"); err == nil {
+// Debian returns the program on PATH or else the one at path in a package,
+// which it unpacks without installing.
+func (c Checkout) Debian(ctx context.Context, program, pkg, path string) (string, error) {
+	if binary, err := exec.LookPath(program); err == nil {
 		return binary, nil
 	}
-	root := filepath.Join(c.BinDir(), "debian-prometheus")
-	return root + "/usr/bin/promtool", unpackDebian(ctx, "prometheus", root)
+	root := filepath.Join(c.BinDir(), "debian-"+pkg)
+	return filepath.Join(root, path), unpackDebian(ctx, pkg, root)
 }
 
 // Collectd returns the collectd on PATH or else Debian's, which it unpacks
