@@ -78,6 +78,7 @@ func (w *world) addSamples(name string, times []int64) {
 	staleOdds, skip := oneOf(w.Rand, 150, 1<<30), 0
 	level := oneOf(w.Rand, 0, 5, 1e6)
 	var counts [4]int64
+	isGauge := name == "h" && len(w.series)%3 == 0
 	for _, t := range times {
 		s := sample{series: len(w.series) - 1, t: t}
 		if skip > 0 {
@@ -98,7 +99,9 @@ func (w *world) addSamples(name string, times []int64) {
 				counts = [4]int64{}
 			}
 			counts[w.IntN(4)] += w.Int64N(5)
-			s.h = histogramOf(counts)
+			if s.h = histogramOf(counts); isGauge {
+				s.h.CounterResetHint = histogram.GaugeType
+			}
 		default:
 			if reset {
 				level = 0

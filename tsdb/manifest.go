@@ -37,6 +37,9 @@ type manifest struct {
 
 // loadManifest reads the manifest or its copy, or starts a new store if the folder has neither.
 func (db *DB) loadManifest(names []string) error {
+	if text, _ := vfs.ReadFile(db.fs, manifestFile); bytes.HasPrefix(text, []byte(restoreNote)) {
+		return errors.New("a restore into this folder did not finish: run it again")
+	}
 	var first, second manifest
 	firstErr, secondErr := readChecked(db.fs, manifestFile, &first), readChecked(db.fs, manifestFile+copySuffix, &second)
 	if format := cmp.Or(first.Format, second.Format, formatVersion); format != formatVersion {

@@ -143,10 +143,13 @@ func (MetricType) EnumDescriptor() ([]byte, []int) {
 type Series struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The metric's name is the label __name__.
-	Labels        []*Label     `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
-	Samples       []*Sample    `protobuf:"bytes,2,rep,name=samples,proto3" json:"samples,omitempty"`
-	Exemplars     []*Exemplar  `protobuf:"bytes,3,rep,name=exemplars,proto3" json:"exemplars,omitempty"`
-	Histograms    []*Histogram `protobuf:"bytes,4,rep,name=histograms,proto3" json:"histograms,omitempty"`
+	Labels     []*Label     `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
+	Samples    []*Sample    `protobuf:"bytes,2,rep,name=samples,proto3" json:"samples,omitempty"`
+	Exemplars  []*Exemplar  `protobuf:"bytes,3,rep,name=exemplars,proto3" json:"exemplars,omitempty"`
+	Histograms []*Histogram `protobuf:"bytes,4,rep,name=histograms,proto3" json:"histograms,omitempty"`
+	// Spares a stream of writes from repeating labels. With labels, it gives them this number until the
+	// stream ends; without, it stands for them. Numbers count up from 1, and may be given again.
+	Number        uint32 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -207,6 +210,13 @@ func (x *Series) GetHistograms() []*Histogram {
 		return x.Histograms
 	}
 	return nil
+}
+
+func (x *Series) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
 }
 
 type Label struct {
@@ -745,14 +755,15 @@ var File_rollcall_v1_series_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_series_proto_rawDesc = "" +
 	"\n" +
-	"\x18rollcall/v1/series.proto\x12\vrollcall.v1\"\xd0\x01\n" +
+	"\x18rollcall/v1/series.proto\x12\vrollcall.v1\"\xe8\x01\n" +
 	"\x06Series\x12*\n" +
 	"\x06labels\x18\x01 \x03(\v2\x12.rollcall.v1.LabelR\x06labels\x12-\n" +
 	"\asamples\x18\x02 \x03(\v2\x13.rollcall.v1.SampleR\asamples\x123\n" +
 	"\texemplars\x18\x03 \x03(\v2\x15.rollcall.v1.ExemplarR\texemplars\x126\n" +
 	"\n" +
 	"histograms\x18\x04 \x03(\v2\x16.rollcall.v1.HistogramR\n" +
-	"histograms\"1\n" +
+	"histograms\x12\x16\n" +
+	"\x06number\x18\a \x01(\rR\x06number\"1\n" +
 	"\x05Label\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"~\n" +

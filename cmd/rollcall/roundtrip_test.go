@@ -197,7 +197,7 @@ func difference(got, want any) string {
 func roundTripQueries() []string {
 	queries := []string{
 		"load", "strange", "price", "latency", "visits", "timestamp(load)", "irate(bytes_total[1h])", "quantile_over_time(0.5, load[2h])",
-		`rate(latency{kind!="gauge"}[1h])`, `increase(latency{kind!="gauge"}[3h7m])`, `delta(latency{kind="gauge"}[2h])`, "rate(requests[10m])", "increase(requests[1d])",
+		"rate(latency[1h])", "increase(latency[3h7m])", `delta(latency{kind="gauge"}[2h])`, "rate(requests[10m])", "increase(requests[1d])",
 		`unique_count(visits[2h], "user", "page")`, `unique_count(visits[1d], "__value__")`, `unique_count(requests[1h], "user")`,
 		`unique_intersection(orders[3h], orders[3h] offset 1d, "user")`,
 	}

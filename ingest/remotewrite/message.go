@@ -27,7 +27,9 @@ func NewMessageWriter(in *ingest.Ingester) *MessageWriter {
 
 // Write stores a message durably, and tells whether it asks for partial success. Its
 // idempotency key is the given one unless it has its own. A malformed one stores nothing.
-func (w *MessageWriter) Write(message []byte, key string) (result ingest.Result, partial bool, err error) {
+func (w *MessageWriter) Write(message []byte, key string, numbers *Numbers) (result ingest.Result, partial bool, err error) {
+	w.series.numbers, w.events.numbers = numbers, numbers
+	defer func() { w.series.numbers, w.events.numbers = nil, nil }()
 	decoders := []*messageDecoder{w.series}
 	err = w.series.decode(message)
 	if err == nil && w.series.hasEvents {
@@ -59,7 +61,9 @@ func sum(a, b ingest.Result) ingest.Result {
 // A messageDecoder writes one of a message's two lists of series.
 type messageDecoder struct {
 	decoderV1
-	list protowire.Number
+	list    protowire.Number
+	numbers *Numbers
+	labels  []byte
 
 	key                []byte
 	hasEvents, partial bool
@@ -77,7 +81,7 @@ func (d *messageDecoder) readRequest(request []byte) {
 	for f.next() {
 		switch f.number {
 		case d.list:
-			d.queueSeries(f.bytes())
+			d.queueNumbered(f.bytes())
 		case fieldMetadataV1:
 			if d.list == fieldSeriesV1 {
 				d.writeMetadata(f.bytes())

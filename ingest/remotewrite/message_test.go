@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -50,7 +51,13 @@ func (e *expectation) addMessage(message []byte) error {
 		return err
 	}
 	e.partial = e.partial || len(request.GetEvents()) > 0
+	numbered := map[uint32][]*rollcallv1.Label{}
 	for _, s := range request.GetSeries() {
+		if len(s.GetLabels()) == 0 {
+			s.Labels = numbered[s.GetNumber()]
+		} else if s.GetNumber() != 0 {
+			numbered[s.GetNumber()] = s.GetLabels()
+		}
 		e.partial = e.partial || len(s.GetHistograms()) > 0
 		var ls labels.ScratchBuilder
 		for _, l := range s.GetLabels() {
@@ -78,7 +85,7 @@ func TestMessagesStoreWhatTheGeneratedCodeDecodes(t *testing.T) {
 		if err := want.addMessage(message); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := writer.Write(message, ""); err != nil {
+		if _, _, err := writer.Write(message, "", newNumbers(1<<20)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -115,10 +122,10 @@ func TestAMessageWithMalformedEventsStoresNoSeries(t *testing.T) {
 	store := ingesttest.Open(t)
 	writer := NewMessageWriter(store.Ingester)
 	message := must(proto.Marshal(&rollcallv1.WriteRequest{Series: []*rollcallv1.Series{asMessage(one(now, 1, "__name__", "m"))}}))
-	if _, _, err := writer.Write(append(message, fieldEvents<<3|2, 1, 0xff), ""); !errors.Is(err, ingest.ErrMalformed) {
+	if _, _, err := writer.Write(append(message, fieldEvents<<3|2, 1, 0xff), "", newNumbers(1<<20)); !errors.Is(err, ingest.ErrMalformed) {
 		t.Errorf("got %v", err)
 	}
-	if _, _, err := writer.Write(nil, ""); err != nil {
+	if _, _, err := writer.Write(nil, "", newNumbers(1<<20)); err != nil {
 		t.Error(err)
 	}
 	store.Want()
@@ -126,7 +133,7 @@ func TestAMessageWithMalformedEventsStoresNoSeries(t *testing.T) {
 
 func TestKnownSeriesOfAMessageDoNotAllocate(t *testing.T) {
 	message, writer := encodeV1(scrape(0, 500, 2)...), NewMessageWriter(ingesttest.Open(t).Ingester)
-	if _, _, err := writer.Write(message, ""); err != nil {
+	if _, _, err := writer.Write(message, "", newNumbers(1<<20)); err != nil {
 		t.Fatal(err)
 	}
 	if n := testing.AllocsPerRun(20, func() { _ = writer.series.decode(message); writer.series.writer.Reset() }); n != 0 {
@@ -140,11 +147,14 @@ func FuzzMessage(f *testing.F) {
 	list := []*rollcallv1.Series{asMessage(rich), asMessage(one(5, -1, "b", "", "__name__", "n"))}
 	f.Add(must(proto.Marshal(&rollcallv1.WriteRequest{Series: list, Partial: true, Metadata: []*rollcallv1.Metadata{{Family: "m", Help: "h"}}})))
 	f.Add(must(proto.Marshal(&rollcallv1.WriteRequest{Events: list, IdempotencyKey: "k"})))
+	named, renamed, again := asMessage(rich), asMessage(one(5, 2, "__name__", "o")), asMessage(one(now+1, 3))
+	named.Number, renamed.Number, again.Number = 1, 1, 1
+	f.Add(must(proto.Marshal(&rollcallv1.WriteRequest{Series: []*rollcallv1.Series{named, again, renamed, again}})))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		store, want := ingesttest.Open(t), expectation{samples: map[string]map[int64]string{}}
 		writer, oracleErr := NewMessageWriter(store.Ingester), want.addMessage(message)
 		for range 2 { // The series are known the second time.
-			switch _, _, err := writer.Write(message, ""); {
+			switch _, _, err := writer.Write(message, "", newNumbers(1<<20)); {
 			case errors.Is(err, ingest.ErrMalformed):
 				store.Want()
 			case err != nil:
@@ -157,3 +167,5 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
+
+func newNumbers(limit int64) *Numbers { return &Numbers{Held: new(atomic.Int64), Limit: limit} }

@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -144,6 +145,52 @@ func TestEachMessageOfAStreamIsVisibleWhenItIsAnswered(t *testing.T) {
 	_ = stream.CloseSend()
 	if _, err := stream.Recv(); err != io.EOF { //nolint:errorlint // as gRPC returns it
 		t.Errorf("the stream ended with %v", err)
+	}
+}
+
+func TestAStreamKnowsSeriesByTheNumbersItGaveThem(t *testing.T) {
+	s := start(t, "query: {max_memory: 4MiB}")
+	numbered := func(number uint32, series *pb.Series) *pb.Series {
+		series.Number = number
+		return series
+	}
+	bare := func(number uint32, after time.Duration, v float64) *pb.Series {
+		return &pb.Series{Number: number, Samples: pbSeries(longAgo.Add(after), v, "").GetSamples()}
+	}
+	send := func(requests ...*pb.WriteRequest) error {
+		stream := must(pb.NewWriteServiceClient(s.stockConn()).WriteStream(t.Context()))
+		for _, request := range requests {
+			_ = stream.Send(request) // Recv tells why
+		}
+		_ = stream.CloseSend()
+		for {
+			if _, err := stream.Recv(); err != nil {
+				return err
+			}
+		}
+	}
+	err := send(
+		&pb.WriteRequest{Series: list(numbered(1, pbSeries(longAgo.Add(time.Second), 1, "m", "i", "a")), numbered(2, pbSeries(longAgo.Add(time.Second), 10, "m", "i", "b")))},
+		&pb.WriteRequest{Series: list(bare(2, time.Minute, 20), bare(1, time.Minute, 2), numbered(1, pbSeries(longAgo.Add(time.Second), 100, "m", "i", "c")))},
+		&pb.WriteRequest{Series: list(bare(1, time.Minute, 200))},
+	)
+	if !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	expectCode(t, send(&pb.WriteRequest{Series: list(bare(1, 0, 5))}), codes.InvalidArgument, "no series has been given the number 1")
+	expectCode(t, send(&pb.WriteRequest{Series: list(numbered(2, pbSeries(longAgo, 1, "m")))}), codes.InvalidArgument, "the next in this stream is 1")
+	s.expectTable("sum_over_time(m[1h])", hoursAfter(longAgo, 1), table{`{i="a"}`: "3", `{i="b"}`: "30", `{i="c"}`: "300"})
+
+	large := func(n uint32) *pb.WriteRequest {
+		request := new(pb.WriteRequest)
+		for i := range n {
+			request.Series = append(request.Series, numbered(i+1, pbSeries(longAgo, 1, "large", "text", strings.Repeat("x", 10_000))))
+		}
+		return request
+	}
+	expectCode(t, send(large(110)), codes.ResourceExhausted, "1 MiB of labels")
+	if err := send(large(90), large(90)); !errors.Is(err, io.EOF) {
+		t.Errorf("once the other stream has ended, and with numbers given again: %v", err)
 	}
 }
 

@@ -49,6 +49,11 @@ func (h Histogram) Value() float64 {
 	return count
 }
 
+// IsGauge reports whether h says that it is no counter.
+func (h Histogram) IsGauge() bool {
+	return h.Int != nil && h.Int.CounterResetHint == histogram.GaugeType || h.Float != nil && h.Float.CounterResetHint == histogram.GaugeType
+}
+
 // Validate reports what is wrong with h.
 func (h Histogram) Validate() error {
 	if h.Int != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // A Gap is a span in which damage has made data unreadable.
-type Gap struct {
+type Gap struct { //nolint:errname // it is an error only in order to be a warning
 	Span  downsample.Span
 	Cause string
 }

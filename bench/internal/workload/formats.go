@@ -35,7 +35,8 @@ func formats(o Options) (plan, error) {
 				fmt.Sprintf("%s{%s=%q}", eventMetric, eventLabel, onePerHost), server.Rollcall, server.VictoriaMetrics),
 			part(report.Measure{Name: v1}, f.remoteWrite(1), onePerHost, server.Rollcall),
 			part(report.Measure{Name: "Remote write 2.0, against 1.0", Target: 1, AgainstRow: v1}, f.remoteWrite2, onePerHost, server.Rollcall),
-			part(report.Measure{Name: "gRPC, against remote write 1.0", Target: 1, AgainstRow: v1}, f.grpcStream, onePerHost, server.Rollcall),
+			part(report.Measure{Name: "gRPC with numbered series, against 1.0", Target: 1, AgainstRow: v1}, f.grpc(load.NewNumberingWriter), onePerHost, server.Rollcall),
+			part(report.Measure{Name: "gRPC with labels in every message, against 1.0", Target: 1, AgainstRow: v1}, f.grpc(load.NewStreamWriter), onePerHost, server.Rollcall),
 		},
 	}, nil
 }
@@ -66,8 +67,10 @@ func (f scrapes) remoteWrite2(ctx context.Context, s *server.Server) error {
 	return postEach(ctx, f, symbols.Encode, func() *load.WriterV2 { return load.NewWriterV2(s.URL(), &symbols) })
 }
 
-func (f scrapes) grpcStream(ctx context.Context, s *server.Server) error {
-	return postEach(ctx, f, load.EncodeLabels, func() *load.StreamWriter { return load.NewStreamWriter(s.Addr) })
+func (f scrapes) grpc(newWriter func(address string) *load.StreamWriter) loader {
+	return func(ctx context.Context, s *server.Server) error {
+		return postEach(ctx, f, load.EncodeLabels, func() *load.StreamWriter { return newWriter(s.Addr) })
+	}
 }
 
 type sampleWriter[Encoded encoded] interface {
