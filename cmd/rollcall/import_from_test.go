@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -47,6 +48,43 @@ func TestCopyTakesEachSelectedSampleOnce(t *testing.T) {
 	stdout, _, err = s.run("import m --from " + source.url + " " + s.replaceFlags())
 	check(t, err)
 	expectText(t, stdout, "Replaced m from 1970-01-01T00:00:02Z", "Counts match: 5 samples in 1 metric")
+}
+
+func TestCopyIntoHoursThatExpireComparesWholeHours(t *testing.T) {
+	source, s := newStore(t), newStore(t)
+	const hour = day / 24
+	source.write("m", "a", hour-1, 1, 2, 3, 4)
+	s.configure("retention: {raw: 30d}")
+	for _, again := range []string{"", " --restart"} {
+		stdout, stderr, err := s.run("import --end 5000 --from " + source.url + again)
+		check(t, err)
+		if expectText(t, stdout, "Counts match"); again != "" {
+			expectText(t, stderr, "2 samples at the ends of the period are not compared")
+		}
+		s.post("/v1/admin/compact?expire=now", nil)
+		s.expectInstant("sum(sum_over_time(m[2h]))", 7200, "10")
+	}
+}
+
+func TestCountersRiseAcrossTheWindowsOfACopy(t *testing.T) {
+	source := newImportStore(t)
+	var text strings.Builder
+	for minute := 30; minute < 150; minute++ {
+		fmt.Fprintf(&text, "put c %d %d job=j user=old\n", minute*60, 1000+minute)
+		if minute > 61 { // Only the window before shows that this one was born at zero.
+			fmt.Fprintf(&text, "put c %d 7 job=j user=new\n", minute*60)
+		}
+	}
+	source.expect("import "+writeFile(t, "c", text.String()), "c: 208 samples.\n")
+	for _, replaces := range []bool{false, true} {
+		s, flags := newStore(t), ""
+		if s.configure("rollups: [{match: c, kind: counter, unique: [user]}]"); replaces {
+			flags = s.replaceFlags()
+		}
+		_, _, err := s.run("import --window 1h --from " + source.url + " " + flags)
+		check(t, err)
+		s.expectInstant("sum(increase(c[3h]))", 3*3600, "126")
+	}
 }
 
 func TestCopySendsCredentialsAndNeverPrintsThem(t *testing.T) {

@@ -2,13 +2,9 @@ package importer
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"math"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -16,14 +12,10 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
-	"github.com/rollcall-tsdb/rollcall/internal/client"
 )
 
-const (
-	queryPath = "/api/v1/query"
-	// Counting drops a series' name, so each metric is a term of its own in a query.
-	metricsPerQuery = 25
-)
+// Counting drops a series' name, so each metric is a term of its own in a query.
+const metricsPerQuery = 25
 
 // A comparison counts each metric's samples with PromQL on both sides, which shares no step with the copy.
 type comparison struct {
@@ -32,6 +24,7 @@ type comparison struct {
 	overlap int64
 
 	samples             int64 // in the source, of the metrics that were compared
+	uncounted           int64 // in parts of hours whose raw samples have expired
 	compared            map[string]bool
 	folded, fewer, more map[string]int64 // samples by metric
 }
@@ -58,7 +51,22 @@ func (c *copier) compare(ctx context.Context) error {
 	return x.report()
 }
 
+// comparePeriod takes the whole hours apart from the edges, which cannot be counted once raw samples have expired.
 func (x *comparison) comparePeriod(ctx context.Context, period downsample.Span) error {
+	lo := min(downsample.Ceil(period.Lo, downsample.Hour), period.Hi)
+	hi := max(downsample.Floor(period.Hi, downsample.Hour), lo)
+	for _, part := range []downsample.Span{{Lo: period.Lo, Hi: lo}, {Lo: lo, Hi: hi}, {Lo: hi, Hi: period.Hi}} {
+		if part.Empty() {
+			continue
+		}
+		if err := x.comparePart(ctx, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *comparison) comparePart(ctx context.Context, period downsample.Span) error {
 	var selectors []string
 	for _, s := range x.selectors {
 		selectors = append(selectors, s.String())
@@ -96,9 +104,14 @@ func (x *comparison) compareMetrics(ctx context.Context, period downsample.Span,
 		return nil
 	}
 	parameters := queryParameters(x.countQuery(slices.Sorted(maps.Keys(want)), period.Hi-period.Lo), period.Hi)
-	answer, err := decodeAnswer[queryResult](x.Server.Post(ctx, queryPath, formHeader(), []byte(parameters.Encode())))
-	got := byMetric(answer.Result)
+	stored, err := decodeAnswer[queryResult](x.Server.Post(ctx, queryPath, formHeader(), []byte(parameters.Encode())))
+	isHourly := slices.ContainsFunc(stored.Infos, func(info string) bool { return strings.Contains(info, "expired") })
+	got := byMetric(stored.Data.Result)
 	for name, n := range want {
+		if isHourly && period.Hi-period.Lo < downsample.Hour {
+			x.uncounted += n
+			continue
+		}
 		x.compared[name], x.samples = true, x.samples+n
 		if got[name] < n {
 			x.fewer[name] += n - got[name]
@@ -131,9 +144,11 @@ func byMetric(vector model.Vector) map[string]int64 {
 }
 
 func (x *comparison) report() error {
-	x.bar.Clear()
 	if len(x.folded) > 0 {
 		x.note("rules fold these metrics, so their samples are not compared: %s", listCounts(x.folded))
+	}
+	if x.uncounted > 0 {
+		x.note("%s at the ends of the period are not compared, since Rollcall keeps only whole hours of that age", count(x.uncounted, "sample"))
 	}
 	if len(x.more) > 0 {
 		x.note("Rollcall has samples that the source has not, as from another sender: %s", listCounts(x.more))
@@ -162,48 +177,4 @@ func listCounts(counts map[string]int64) string {
 		items = append(items, fmt.Sprintf("and %d more", len(counts)-few))
 	}
 	return strings.Join(items, ", ")
-}
-
-// metricNames returns the source's metrics with series that match any selector. Some may have no samples in the period.
-func (c *copier) metricNames(ctx context.Context, selectors []string, period downsample.Span) ([]string, error) {
-	if len(selectors) == 0 {
-		return nil, nil
-	}
-	parameters := url.Values{"match[]": selectors, "start": {client.FormatTime(period.Lo + 1)}, "end": {client.FormatTime(period.Hi)}}
-	return retry(ctx, c, func() ([]string, error) {
-		return decodeAnswer[[]string](c.source.ask(ctx, http.MethodGet, "/api/v1/label/__name__/values", parameters))
-	})
-}
-
-type queryResult struct{ Result model.Vector }
-
-func queryParameters(query string, t int64) url.Values {
-	return url.Values{"query": {query}, "time": {client.FormatTime(t)}}
-}
-
-func (c *copier) sourceVector(ctx context.Context, query string, t int64) (model.Vector, error) {
-	answer, err := retry(ctx, c, func() (queryResult, error) {
-		return decodeAnswer[queryResult](c.source.ask(ctx, http.MethodPost, queryPath, queryParameters(query, t)))
-	})
-	return answer.Result, err
-}
-
-// sourceNumber returns the one value of a query, or 0.
-func (c *copier) sourceNumber(ctx context.Context, query string, t int64) (float64, error) {
-	vector, err := c.sourceVector(ctx, query, t)
-	if len(vector) == 0 {
-		return 0, err
-	}
-	return float64(vector[0].Value), nil
-}
-
-func decodeAnswer[Data any](body io.ReadCloser, err error) (Data, error) {
-	var envelope struct{ Data Data }
-	if err == nil {
-		defer body.Close()
-		if err = json.NewDecoder(body).Decode(&envelope); err != nil {
-			err = transientError{fmt.Errorf("read an answer: %w", err)}
-		}
-	}
-	return envelope.Data, err
 }
