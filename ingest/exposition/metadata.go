@@ -33,7 +33,7 @@ func (r *reader) readComment(number int, line []byte) error {
 	}
 	parser, entry, err := parseMetadata(line)
 	if err != nil {
-		return fmt.Errorf("bad metadata: %.200s", err)
+		return fmt.Errorf("bad metadata: %.200s", err.Error())
 	}
 	switch entry {
 	case textparse.EntryHelp:

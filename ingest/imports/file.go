@@ -37,8 +37,8 @@ type File struct {
 
 // Add reads a file to its end. After an error the import must be closed.
 func (imp *Import) Add(ctx context.Context, name string, src io.Reader) (File, error) {
-	if imp.files++; imp.files > MaxFiles || len(name) > MaxNameBytes {
-		return File{}, inputError{fmt.Errorf("an import may have %d files, with names of up to %d bytes", MaxFiles, MaxNameBytes)}
+	if imp.files++; imp.files > maxFiles || len(name) > maxNameBytes {
+		return File{}, inputError{fmt.Errorf("an import may have %d files, with names of up to %d bytes", maxFiles, maxNameBytes)}
 	}
 	sent, content := &watchedReader{ctx: ctx, src: src}, xxh3.New()
 	format, err := imp.read(ctx, sent, content)
@@ -127,7 +127,7 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 		return 0, r.err
 	}
 	n, err := r.src.Read(p)
-	if err != io.EOF { //nolint:errorlint // Only io.EOF itself is a clean end.
+	if err != io.EOF { // Only io.EOF itself is a clean end.
 		r.err = err
 	}
 	return n, err

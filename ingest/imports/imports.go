@@ -26,9 +26,9 @@ const (
 	// Each running import has a head of its own.
 	maxRunning = 2
 	maxWaiting = 16
-	// MaxFiles limits the files of one import, and MaxNameBytes their names and its own.
-	MaxFiles     = 100_000
-	MaxNameBytes = 1 << 10
+	// maxFiles limits the files of one import, and maxNameBytes their names and its own.
+	maxFiles     = 100_000
+	maxNameBytes = 1 << 10
 )
 
 var errBusy = fmt.Errorf("%w: %d imports are running and %d more are waiting", tsdb.ErrUnavailable, maxRunning, maxWaiting)
@@ -57,8 +57,8 @@ func (o *Options) check() error {
 		return errors.New("events need the name of their metric, as in --metric pageviews")
 	case o.Metric != "" && !isEvents:
 		return fmt.Errorf("a metric is named only for events, and the format is %s", o.Format)
-	case max(len(o.Name), len(o.Source)) > MaxNameBytes:
-		return fmt.Errorf("the name or the source is longer than %d bytes", MaxNameBytes)
+	case max(len(o.Name), len(o.Source)) > maxNameBytes:
+		return fmt.Errorf("the name or the source is longer than %d bytes", maxNameBytes)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(`"a b" 1600000000.5 -1e3`)
 	f.Fuzz(func(t *testing.T, args string) {
 		file, socket := ingesttest.Open(t), ingesttest.Open(t)
-		err := Load(file.NewLoad(file.DB, ""), strings.NewReader("put "+args))
+		err := Load(file.NewLoad(file.DB, ""), strings.NewReader("put "+args+"\n"))
 		if strings.Contains(args, "\n") || len(args) > maxLineBytes/2 {
 			return
 		}

@@ -30,7 +30,6 @@ type copier struct {
 
 	total     *rollcallv1.ImportedFile
 	firstData int64 // where the bar starts
-	answered  bool  // by both sides, so that a failure is not a mistyped address
 }
 
 func (im *importer) copyPrometheus(ctx context.Context) error {
@@ -39,13 +38,10 @@ func (im *importer) copyPrometheus(ctx context.Context) error {
 		return err
 	}
 	todo, err := c.remaining(ctx)
-	if err == nil {
-		err = c.awaitScrapes(ctx)
-	}
 	if err != nil {
 		return dial.Explain(err)
 	}
-	if c.answered = true; c.Replace {
+	if c.awaitScrapes(ctx); c.Replace {
 		err = c.replace(ctx)
 	} else {
 		err = c.resume(ctx, todo)
@@ -112,15 +108,13 @@ func (c *copier) remaining(ctx context.Context) ([]downsample.Span, error) {
 	return todo, err
 }
 
-// awaitScrapes waits for the scrapes that began before the end of the copy, since their samples
-// bear the time of that beginning. It also shows that the source is there.
-func (c *copier) awaitScrapes(ctx context.Context) error {
-	seconds, err := c.sourceNumber(ctx, "max(max_over_time(scrape_duration_seconds[10m]))", c.span.Hi)
-	if err != nil || !(seconds > 0) {
-		return err
+// awaitScrapes waits for the scrapes that began before the end of the copy, since their samples bear the time of that beginning.
+func (c *copier) awaitScrapes(ctx context.Context) {
+	// What makes this fail is told by the copy, or by the comparison if only queries fail.
+	if seconds, _ := c.sourceNumber(ctx, "max(max_over_time(scrape_duration_seconds[10m]))", c.span.Hi); seconds > 0 {
+		longest := time.Duration(min(2*seconds+1, 120) * float64(time.Second))
+		_ = pause(ctx, time.Until(time.UnixMilli(c.span.Hi).Add(longest)))
 	}
-	longest := time.Duration(min(2*seconds+1, 120) * float64(time.Second))
-	return pause(ctx, min(longest, time.Until(time.UnixMilli(c.span.Hi).Add(longest))))
 }
 
 // resume makes an import of each window.
@@ -137,8 +131,10 @@ func (c *copier) resume(ctx context.Context, todo []downsample.Span) error {
 			_, err := c.importWindows(ctx, window.Hi, func(u upload) error { return c.sendWindow(ctx, u, window) })
 			return err
 		})
-		if err != nil {
+		if err != nil && c.total.Samples > 0 {
 			return fmt.Errorf("%w\nthe same command goes on where this one stopped", dial.Explain(err))
+		} else if err != nil {
+			return dial.Explain(err)
 		}
 	}
 	c.reportFile(c.total)

@@ -34,7 +34,7 @@ func retry[T any](ctx context.Context, c *copier, try func() (T, error)) (T, err
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return result, ctx.Err()
-		case !isTransient(err) || !c.answered:
+		case !isTransient(err) || !c.source.answered:
 			return result, err
 		case delay > lastDelay:
 			return result, errors.New(dial.Explain(err).Error()) // An outer retry must not begin again.

@@ -22,6 +22,8 @@ var errSilent = fmt.Errorf("it sent nothing for %v", silenceLimit)
 type source struct {
 	base  *url.URL
 	token string
+	// answered is set once it has, so that a failure to reach it is no mistyped address.
+	answered bool
 }
 
 func newSource(address, token string) (*source, error) {
@@ -31,7 +33,7 @@ func newSource(address, token string) (*source, error) {
 		return nil, errors.New("--from must be a URL such as http://prometheus:9090, with any user and password percent-encoded")
 	}
 	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), readPath), ""
-	return &source{base, token}, nil
+	return &source{base: base, token: token}, nil
 }
 
 func (s *source) String() string {
@@ -57,7 +59,7 @@ func (s *source) send(ctx context.Context, method, path string, parameters url.V
 		// The wrapper would print the user's name, which may be a token.
 		return nil, transientError{fmt.Errorf("cannot reach %s: %w", s, errors.Unwrap(err))}
 	}
-	watched.ReadCloser, reply.Body = reply.Body, watched
+	s.answered, watched.ReadCloser, reply.Body = true, reply.Body, watched
 	if reply.StatusCode != http.StatusOK {
 		defer reply.Body.Close()
 		return nil, s.refusal(path, reply)
