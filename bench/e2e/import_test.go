@@ -44,7 +44,8 @@ func TestImportCopiesARealPrometheusAcrossBreaks(t *testing.T) {
 	rollcall, prometheus := start(t, server.Rollcall), prepare(t, server.Prometheus)
 	t.Parallel()
 	const minutes, storage = 5 * 60, "storage: {tsdb: {out_of_order_time_window: 1y}}\n"
-	scraping := strings.Replace(startShop(t), "global: {", "global: {scrape_native_histograms: true, ", 1)
+	shop := server.ScrapeConfig(time.Second, &url.URL{Scheme: "http", Host: startShop(t), Path: "/metrics"})
+	scraping := strings.Replace(shop, "global: {", "global: {scrape_native_histograms: true, ", 1)
 	must(t, prometheus.Configure(scraping+storage))
 	must(t, prometheus.Start(t.Context()))
 	first := time.Now().Add(-100 * 24 * time.Hour).Truncate(time.Hour)
@@ -92,7 +93,7 @@ func TestImportCopiesARealPrometheusAcrossBreaks(t *testing.T) {
 
 	mended.Store(true)
 	must(t, rollcall.Restart(t.Context()))
-	scraped := samplesSoFar(`"histograms"`, "shop_wait_seconds_bucket")
+	scraped := samplesSoFar("job0", `"histograms"`, "shop_wait_seconds_bucket")
 	if said, err := run(); err != nil || !strings.Contains(said, "Going on after") || !strings.Contains(said, "Counts match") {
 		t.Fatalf("the second run ended with %v", err)
 	}
