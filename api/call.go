@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/api/promjson"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const (
@@ -46,6 +47,9 @@ func parseForm(w http.ResponseWriter, r *http.Request) error {
 	err := r.ParseForm()
 	if err == nil {
 		err = r.ParseMultipartForm(maxFormBytes)
+	}
+	if errors.Is(err, tsdb.ErrUnavailable) {
+		return err
 	}
 	if err != nil && !errors.Is(err, http.ErrNotMultipart) {
 		return fmt.Errorf("%w form: %w", errInvalid, err)

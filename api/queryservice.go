@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	upstream "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
+	"github.com/rollcall-tsdb/rollcall/api/pieces"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/promql"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // A point or label of an answer takes this much on its way to the client, as a message and as JSON.
@@ -115,23 +116,9 @@ func seriesMessage(series upstream.Series) *rollcallv1.Series {
 		message.Samples[i] = &samples[i]
 	}
 	for _, p := range series.Histograms {
-		message.Histograms = append(message.Histograms, histogramMessage(p.T, p.H))
+		h := pieces.EncodeHistogram(tsdb.Histogram{Float: p.H})
+		h.Timestamp = p.T
+		message.Histograms = append(message.Histograms, h)
 	}
 	return message
-}
-
-func histogramMessage(t int64, h *histogram.FloatHistogram) *rollcallv1.Histogram {
-	spans := func(all []histogram.Span) (messages []*rollcallv1.BucketSpan) {
-		for _, span := range all {
-			messages = append(messages, &rollcallv1.BucketSpan{Offset: span.Offset, Length: span.Length})
-		}
-		return messages
-	}
-	return &rollcallv1.Histogram{
-		Timestamp: t, Count: &rollcallv1.Histogram_CountFloat{CountFloat: h.Count}, Sum: h.Sum, Schema: h.Schema,
-		ZeroThreshold: h.ZeroThreshold, ZeroCount: &rollcallv1.Histogram_ZeroCountFloat{ZeroCountFloat: h.ZeroCount},
-		NegativeSpans: spans(h.NegativeSpans), NegativeCounts: h.NegativeBuckets,
-		PositiveSpans: spans(h.PositiveSpans), PositiveCounts: h.PositiveBuckets,
-		ResetHint: rollcallv1.ResetHint(h.CounterResetHint), CustomValues: h.CustomValues,
-	}
 }

@@ -77,13 +77,6 @@ func (p *Plan) Restrict(to ...Span) *Plan {
 	return q
 }
 
-// Finest returns the plan with fine rows wherever they have not expired.
-func (p *Plan) Finest() *Plan {
-	q := *p
-	q.FineOnly = true
-	return q.Restrict(Always)
-}
-
 // Extent returns the span from the first piece to the last.
 func (p *Plan) Extent() Span {
 	if len(p.Pieces) == 0 {

@@ -119,8 +119,13 @@ func periodsOf(blocks []*block.Block, pick view.Picker) ([]Period, error) {
 		// One block at a time, since all of them may have more series than fit in memory.
 		snapshot := view.NewSnapshot([]*block.Block{b}, nil)
 		sel, err := pick(snapshot, downsample.Always)
-		if err == nil {
-			err = widenPeriods(spans, sel)
+		for i := 0; err == nil && i < len(sel.Series); i++ {
+			span := sel.Span(i)
+			if fold := sel.Series[i].Fold; fold != nil {
+				span = downsample.Span{Lo: downsample.Floor(span.Lo, fold.Granularity) - 1, Hi: span.Hi - 1}
+			}
+			metric := strings.Clone(sel.Value(i, model.MetricNameLabel))
+			spans[metric] = spans[metric].Hull(span)
 		}
 		if err = errors.Join(err, snapshot.Close()); err != nil {
 			return nil, err
@@ -131,25 +136,4 @@ func periodsOf(blocks []*block.Block, pick view.Picker) ([]Period, error) {
 		periods = append(periods, Period{metric, spans[metric]})
 	}
 	return periods, nil
-}
-
-func widenPeriods(spans map[string]downsample.Span, sel *view.Selection) error {
-	reader := sel.NewReader()
-	for i, series := range sel.Series {
-		span := sel.Span(i)
-		if series.Fold != nil {
-			// The life of a series of events runs to the end of its last hour.
-			rows, err := reader.Samples(i, downsample.Span{Lo: span.Hi - downsample.Hour, Hi: span.Hi})
-			if err != nil {
-				return err
-			}
-			if rows.Len() > 0 {
-				span.Hi = rows.T[rows.Len()-1]
-			}
-			span = downsample.Span{Lo: downsample.Floor(span.Lo, series.Fold.Granularity) - 1, Hi: span.Hi - 1}
-		}
-		metric := strings.Clone(sel.Value(i, model.MetricNameLabel))
-		spans[metric] = spans[metric].Hull(span)
-	}
-	return nil
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 )
 
-func encodeHistogram(either raw.Histogram) *rollcallv1.Histogram {
+// EncodeHistogram returns the message of a histogram, without its time.
+func EncodeHistogram(either raw.Histogram) *rollcallv1.Histogram {
 	if h := either.Int; h != nil {
 		return &rollcallv1.Histogram{
 			Count: &rollcallv1.Histogram_CountInt{CountInt: h.Count}, ZeroCount: &rollcallv1.Histogram_ZeroCountInt{ZeroCountInt: h.ZeroCount},

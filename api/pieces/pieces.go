@@ -25,7 +25,7 @@ func Encode(p *view.Piece) *rollcallv1.ExportPiece {
 		m.ExpiredThrough = new(*p.Expired)
 	}
 	for _, h := range s.H {
-		m.Histograms = append(m.Histograms, encodeHistogram(h))
+		m.Histograms = append(m.Histograms, EncodeHistogram(h))
 	}
 	for _, note := range s.Notes {
 		m.Notes = append(m.Notes, slices.Clone(note))

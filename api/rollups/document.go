@@ -10,10 +10,7 @@
 package rollups
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -21,8 +18,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 )
-
-const hashSize = 8
 
 func describeFold(f *downsample.Fold) *rollcallv1.Fold {
 	if f == nil {
@@ -52,43 +47,11 @@ func storedFold(f *rollcallv1.Fold, width time.Duration) (*downsample.Fold, erro
 }
 
 func describeSketch(stored []byte, exact bool) (*rollcallv1.Sketch, error) {
-	var set downsample.Set
-	if err := set.MergeStored(stored, exact); err != nil {
-		return nil, err
-	}
-	s := &rollcallv1.Sketch{Estimate: set.Count()}
-	if exact {
-		for _, hash := range set.Hashes() {
-			s.Hashes = binary.BigEndian.AppendUint64(s.Hashes, hash)
-		}
-	}
-	s.Hll = set.Sketch().AppendLibraryForm(nil)
-	return s, nil
+	s, err := downsample.Portable(stored, exact)
+	return &rollcallv1.Sketch{Hll: s.HLL, Hashes: s.Hashes, Estimate: s.Estimate}, err
 }
 
 // storedSketch is the inverse of describeSketch.
 func storedSketch(s *rollcallv1.Sketch, exact bool) ([]byte, error) {
-	var hll downsample.Sketch
-	if !exact || s.Hll != nil {
-		if err := hll.MergeLibraryForm(s.Hll); err != nil {
-			return nil, fmt.Errorf("hll is malformed: %w", err)
-		}
-	}
-	switch {
-	case !exact:
-		return hll.AppendStored(nil), nil
-	case len(s.Hashes) == 0 && hll.Estimate() > 0:
-		return nil, errors.New("the fold is exact, but hashes is missing")
-	case len(s.Hashes)%hashSize != 0:
-		return nil, fmt.Errorf("hashes has %d bytes, which is not a multiple of %d", len(s.Hashes), hashSize)
-	}
-	var set downsample.Set
-	for bytes := range slices.Chunk(s.Hashes, hashSize) {
-		hash := binary.BigEndian.Uint64(bytes)
-		if hash == 0 {
-			return nil, errors.New("hashes has 0, which no value hashes to")
-		}
-		set.Add(hash)
-	}
-	return set.AppendStored(nil, true), nil
+	return downsample.PortableSketch{HLL: s.GetHll(), Hashes: s.GetHashes()}.Stored(exact)
 }

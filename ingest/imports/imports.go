@@ -120,11 +120,6 @@ func (imp *Import) Commit(ctx context.Context) (tsdb.Receipt, error) {
 	if errors.Is(err, tsdb.ErrClash) {
 		err = inputError{err}
 	}
-	if err == nil && imp.opts.Replace {
-		// Until then a replaced series of events seems to live to the end of its last hour, and its rule
-		// bars queries that the new one allows. If this fails, the store tries again within a minute.
-		_ = imp.importer.db.Purge(ctx)
-	}
 	return receipt, err
 }
 

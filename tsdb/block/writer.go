@@ -228,6 +228,9 @@ func (w *Writer) writeRollups() error {
 		if first <= w.life.RolledThrough {
 			first -= downsample.Hour - 1
 		}
+		if last > w.life.RolledThrough {
+			first, last = min(first, w.life.Hi), w.life.Hi
+		}
 	case w.hourly.Values[downsample.Ended][n-1] != 0:
 		last = int64(w.hourly.Values[downsample.Ended][n-1])
 	}

@@ -49,11 +49,6 @@ func (h Histogram) Value() float64 {
 	return count
 }
 
-// IsGauge reports whether h says that it is no counter.
-func (h Histogram) IsGauge() bool {
-	return h.Int != nil && h.Int.CounterResetHint == histogram.GaugeType || h.Float != nil && h.Float.CounterResetHint == histogram.GaugeType
-}
-
 // Validate reports what is wrong with h.
 func (h Histogram) Validate() error {
 	if h.Int != nil {
@@ -245,6 +240,6 @@ func isBreak(a, b *histogram.FloatHistogram) bool {
 	if a == nil || b == nil {
 		return a != b
 	}
-	return a.Schema != b.Schema || (a.CounterResetHint == histogram.GaugeType) != (b.CounterResetHint == histogram.GaugeType) ||
-		b.CounterResetHint != histogram.GaugeType && b.DetectReset(a)
+	// Prometheus's rate takes a gauge's fall for a reset too.
+	return a.Schema != b.Schema || (a.CounterResetHint == histogram.GaugeType) != (b.CounterResetHint == histogram.GaugeType) || b.DetectReset(a)
 }

@@ -254,15 +254,6 @@ func (r *Reader) eachRollup(m *member, plan *downsample.Plan, want block.Want, d
 // Thinned returns those of a series' samples that decide the increase of its
 // histograms in each piece of a plan: all at the edges, and few in whole hours.
 func (r *Reader) Thinned(series int, plan *downsample.Plan) (*raw.Samples, error) {
-	thinned, err := r.thinned(series, plan)
-	// Prometheus takes a gauge's every fall for a reset. Rollups that kept those would be no smaller than the samples.
-	if err == nil && plan.Need.Has(downsample.Dropped) && !plan.FineOnly && slices.ContainsFunc(thinned.H, raw.Histogram.IsGauge) {
-		return r.thinned(series, plan.Finest())
-	}
-	return thinned, err
-}
-
-func (r *Reader) thinned(series int, plan *downsample.Plan) (*raw.Samples, error) {
 	var inside []downsample.Span
 	if _, overlap := r.inTimeOrder(series); !overlap.Empty() {
 		split := r.splitAt(plan, overlap, series)
