@@ -31,7 +31,8 @@ func (s Selector) Braced() string {
 	for i, m := range s {
 		parts[i] = m.String()
 	}
-	return "{" + strings.Join(parts, ", ") + "}"
+	// PromQL takes a literal U+FFFD for broken text.
+	return "{" + strings.ReplaceAll(strings.Join(parts, ", "), "\uFFFD", `\ufffd`) + "}"
 }
 
 func parseSelector(text string) (Selector, error) {
