@@ -27,6 +27,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/remoteread"
+	"github.com/rollcall-tsdb/rollcall/api/web"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/events"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
@@ -47,6 +48,8 @@ type Options struct {
 	Build    Build
 	Registry *prometheus.Registry
 	Logger   *slog.Logger
+	// Demo tells that the data is generated, which the web page then says.
+	Demo bool
 }
 
 // Build identifies the running binary.
@@ -130,7 +133,9 @@ func (a *API) mainSurfaces() surfaces {
 	a.serveImports(s)
 	a.serveExport(s)
 	a.serveBackup(s)
+	a.serveStatus(s)
 	s.serveDiscovery()
+	web.Register(s.mux)
 	s.mux.Handle("GET /-/healthy", healthy)
 	s.mux.Handle("GET /-/ready", probe("Ready"))
 	return s

@@ -115,6 +115,12 @@ func (a *API) explain(path string, err error) classified {
 // fail answers with err.
 func (a *API) fail(w http.ResponseWriter, r *http.Request, err error) {
 	c := a.explain(r.URL.Path, err)
+	// A script, such as the web page, asks for the token itself. The challenge would open the browser's own dialog.
+	if c.kind == unauthenticated && r.Header.Get("X-Requested-With") != "" {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	} else if c.kind == unauthenticated {
+		w.Header().Set("WWW-Authenticate", access.Challenge)
+	}
 	writeFailure(w, c.kind, c.message)
 }
 
@@ -125,10 +131,7 @@ func (a *API) logInternal(r *http.Request, err error) {
 
 func writeFailure(w http.ResponseWriter, kind failure, message string) {
 	w.Header().Set("Content-Type", "application/json")
-	switch kind {
-	case unauthenticated:
-		w.Header().Set("WWW-Authenticate", access.Challenge)
-	case unavailable:
+	if kind == unavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(kind.status)

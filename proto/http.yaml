@@ -45,6 +45,10 @@ http:
     - selector: rollcall.v1.ImportService.ListImports
       get: /v1/imports
 
+    # status.proto
+    - selector: rollcall.v1.StatusService.GetStatus
+      get: /v1/status
+
     # write.proto
     - selector: rollcall.v1.WriteService.Write
       post: /v1/write

@@ -144,6 +144,7 @@ func (s *Server) open() error {
 	s.ingester = ingest.New(s.db, ingest.Options{Settings: s.ingestSettings(settings), Logger: logger, Registerer: registry})
 	s.routes = api.New(api.Options{
 		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
+		Demo: s.opts.Demo,
 	})
 	s.reloads = newReloadMetrics(registry)
 	if s.opts.Demo {

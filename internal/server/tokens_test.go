@@ -66,7 +66,7 @@ func TestEachRouteNeedsItsScope(t *testing.T) {
 	for scope, routes := range map[string][]string{
 		"read": {
 			"GET /api/v1/query", "POST /api/v1/query_range", "GET /api/v1/labels", "GET /api/v1/label/a/values", "GET /api/v1/series", "GET /api/v1/metadata",
-			"GET /api/v1/status/tsdb", "POST /api/v1/read", "GET /v1/rollups", "GET /v1/query", "GET /v1/partitions", "GET /metrics",
+			"GET /api/v1/status/tsdb", "POST /api/v1/read", "GET /v1/rollups", "GET /v1/query", "GET /v1/partitions", "GET /v1/status", "GET /metrics",
 		},
 		"write": {
 			"POST /api/v1/write", "POST /api/v1/events", "POST /api/put", "POST /v1/rollups", "POST /v1/write", "POST /v1/imports",

@@ -1,0 +1,46 @@
+package api
+
+import (
+	"context"
+
+	"github.com/prometheus/prometheus/promql/parser"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/rollcall-tsdb/rollcall/api/access"
+	"github.com/rollcall-tsdb/rollcall/api/dryrun"
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/downsample"
+)
+
+func (a *API) serveStatus(s surfaces) {
+	rollcallv1.RegisterStatusServiceServer(s.grpc(access.Read, nil), statusService{API: a})
+	connect(s, rollcallv1.RegisterStatusServiceHandlerClient, rollcallv1.NewStatusServiceClient)
+	s.rest(access.Read, onlyGet, "/v1/status")
+}
+
+type statusService struct {
+	rollcallv1.UnimplementedStatusServiceServer
+	*API
+}
+
+func (s statusService) GetStatus(context.Context, *rollcallv1.GetStatusRequest) (*rollcallv1.GetStatusResponse, error) {
+	status := &rollcallv1.GetStatusResponse{Version: s.opts.Build.Version, Demo: s.opts.Demo}
+	for _, rule := range s.opts.Ingester.Rules() {
+		status.Rules = append(status.Rules, describeRule(rule))
+	}
+	return status, nil
+}
+
+func describeRule(r downsample.Rule) *rollcallv1.ActiveRule {
+	rule := &rollcallv1.ActiveRule{
+		Match: dryrun.Selector(r.Match).String(), Kind: string(r.Kind), Unique: r.Unique, Drop: r.Drop, Keep: rollcallv1.NameList(r.Keep),
+		Exact: r.Exact, Id: r.ID, Version: r.Version,
+	}
+	if _, err := parser.NewParser(parser.Options{}).ParseMetricSelector(rule.Match); err != nil {
+		rule.Match = dryrun.Selector(r.Match).Braced()
+	}
+	if r.Kind != downsample.KindLatest {
+		rule.Granularity = durationpb.New(r.Granularity)
+	}
+	return rule
+}
