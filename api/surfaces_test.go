@@ -102,7 +102,7 @@ func TestNoMethodAnswersWithoutItsScope(t *testing.T) {
 	// The tokens that each service lets in, or a method that differs. The rest are the admin's.
 	admitted := map[string]string{
 		"Health": "none read write", "ServerReflection": "read write",
-		"QueryService": "read", "RollupService": "read", "PartitionService": "read", "ExportService": "read",
+		"QueryService": "read", "RollupService": "read", "PartitionService": "read", "ExportService": "read", "StatusService": "read",
 		"WriteService": "write", "MergeRollups": "write", "ImportService": "write", "ListImports": "read write",
 	}
 	for service, info := range s.server.GetServiceInfo() {
