@@ -19,7 +19,6 @@ import (
 	"log/slog"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -35,9 +34,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
-
-// stallTimeout is how long a client may take to accept the next part of an answer.
-const stallTimeout = 2 * time.Minute
 
 // Options holds what the API serves. Every field is required.
 type Options struct {
@@ -94,7 +90,6 @@ func (a *API) SetQueryOptions(opts promql.Options) {
 		remote: remoteread.Handler(a.opts.DB, remoteread.Options{
 			// Samples are held as structs, as a message and compressed.
 			MaxSampleBytes: int(opts.MaxMemory / 8),
-			StallTimeout:   stallTimeout,
 			Logger:         a.opts.Logger,
 		}),
 	})

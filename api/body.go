@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -35,8 +34,6 @@ func newBody(w http.ResponseWriter, r *http.Request) *body {
 }
 
 func (b *body) Write(p []byte) (int, error) {
-	// A writer with no deadlines, as in tests, cannot stall either.
-	_ = http.NewResponseController(b.w).SetWriteDeadline(time.Now().Add(stallTimeout))
 	if b.stream == nil {
 		b.stream = b.w
 		if len(p) < promjson.BufferSize {

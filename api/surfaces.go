@@ -34,8 +34,8 @@ type surfaces struct {
 }
 
 func (a *API) newSurfaces() surfaces {
-	server := rpc.NewServer(rpc.Options{Finish: a.finish, SendTimeout: stallTimeout})
-	return surfaces{a, http.NewServeMux(), map[string][]string{}, server, server.NewGateway(a.fail)}
+	server := rpc.NewServer(a.finish)
+	return surfaces{a, http.NewServeMux(), map[string][]string{}, server, rpc.NewGateway(a.fail)}
 }
 
 func (s surfaces) handler() http.HandlerFunc {

@@ -12,7 +12,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/golang/snappy"
 	"github.com/prometheus/prometheus/model/labels"
@@ -35,9 +34,7 @@ var errBadRequest = errors.New("bad read request")
 type Options struct {
 	// MaxSampleBytes limits an answer of samples, before compression.
 	MaxSampleBytes int
-	// StallTimeout is how long a client may take to accept one write.
-	StallTimeout time.Duration
-	Logger       *slog.Logger
+	Logger         *slog.Logger
 }
 
 type handler struct {
@@ -62,7 +59,7 @@ func newHandler(db storage.Queryable, opts Options) http.Handler {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	out := &output{ResponseWriter: w, stallTimeout: h.StallTimeout}
+	out := &output{ResponseWriter: w}
 	err := h.serve(out, r)
 	if err == nil {
 		return
@@ -166,16 +163,13 @@ func toMatchers(sent []*prompb.LabelMatcher) ([]*labels.Matcher, error) {
 	return matchers, nil
 }
 
-// output keeps a client that has stopped reading from holding its slot for ever.
+// output knows whether it is too late for a status.
 type output struct {
 	http.ResponseWriter
-	stallTimeout time.Duration
-	started      bool
+	started bool
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	o.started = true
-	// A writer with no deadlines, as in tests, cannot stall either.
-	_ = http.NewResponseController(o.ResponseWriter).SetWriteDeadline(time.Now().Add(o.stallTimeout))
 	return o.ResponseWriter.Write(p)
 }

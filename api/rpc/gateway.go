@@ -17,15 +17,12 @@ func IdempotencyKey(ctx context.Context) string {
 	return strings.Join(metadata.ValueFromIncomingContext(ctx, idempotencyHeader), ",")
 }
 
-// A Gateway serves REST. Routes are registered on Mux, with clients that call its Server.
-type Gateway struct {
-	Mux    *runtime.ServeMux
-	server *Server
-}
+// A Gateway serves REST. Routes are registered on Mux, with clients that call a Server.
+type Gateway struct{ Mux *runtime.ServeMux }
 
 // NewGateway returns a Gateway that leaves it to fail to answer a failed request.
-func (s *Server) NewGateway(fail func(http.ResponseWriter, *http.Request, error)) *Gateway {
-	return &Gateway{server: s, Mux: runtime.NewServeMux(
+func NewGateway(fail func(http.ResponseWriter, *http.Request, error)) *Gateway {
+	return &Gateway{Mux: runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, jsonCodec),
 		runtime.WithDisablePathLengthFallback(), // by which a form's POST may become another method
 		runtime.WithIncomingHeaderMatcher(func(name string) (string, bool) { return name, name == idempotencyHeader }),
@@ -37,12 +34,12 @@ func (s *Server) NewGateway(fail func(http.ResponseWriter, *http.Request, error)
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	e, ctx := g.server.begin(w, r)
+	e, ctx := begin(w, r)
 	defer e.end()
 	e.json = &jsonBody{request: r, end: MaxMessageBytes}
 	inner := r.WithContext(ctx)
 	inner.Body, inner.Header = e.json, r.Header.Clone()
 	// The gateway would consume as a form what curl sends by default.
 	inner.Header.Del("Content-Type")
-	g.Mux.ServeHTTP(e, inner)
+	g.Mux.ServeHTTP(w, inner)
 }

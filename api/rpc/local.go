@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -32,8 +33,8 @@ func (s *Server) NewStream(ctx context.Context, desc *grpc.StreamDesc, name stri
 	}
 	if e.json.streamed = desc.ClientStreams; desc.ClientStreams && desc.ServerStreams && e.request.ProtoMajor == 1 {
 		// Answers go out while the body comes in, so its end may never be read.
-		_ = e.control().EnableFullDuplex()
-		e.Header().Set("Connection", "close")
+		_ = http.NewResponseController(e.writer).EnableFullDuplex()
+		e.writer.Header().Set("Connection", "close")
 	}
 	headers, _ := metadata.FromOutgoingContext(ctx)
 	call := &localCall{

@@ -42,14 +42,6 @@ func init() {
 // ingest.ErrMalformed or ingest.ErrTooLarge, as the body of a write would be.
 var ErrPanic = errors.New("panic")
 
-// Options configure a Server. All are required.
-type Options struct {
-	// Finish is told how each call ended, and returns the error for its client.
-	Finish func(Call, error) error
-	// SendTimeout is how long a client may take to accept a message.
-	SendTimeout time.Duration
-}
-
 // A Call is what is known of one that has ended.
 type Call struct {
 	Method  string // such as /rollcall.v1.QueryService/Query
@@ -60,14 +52,14 @@ type Call struct {
 // A Server holds services, which must all be registered before it serves. It is an
 // http.Handler for gRPC, and the grpc.ClientConnInterface by which a gateway calls them.
 type Server struct {
-	opts    Options
+	finish  func(Call, error) error
 	grpc    *grpc.Server
 	methods map[string]*method
 }
 
-// NewServer returns a Server with no services.
-func NewServer(opts Options) *Server {
-	return &Server{opts: opts, grpc: grpc.NewServer(), methods: map[string]*method{}}
+// NewServer returns a Server with no services. It tells finish how each call ended, and gives the client the error that it returns.
+func NewServer(finish func(Call, error) error) *Server {
+	return &Server{finish: finish, grpc: grpc.NewServer(), methods: map[string]*method{}}
 }
 
 // GetServiceInfo lists the services, for reflection.
@@ -91,7 +83,7 @@ type Registrar struct {
 // A method is served as a stream, even if it is one of a single message each way.
 type method struct {
 	Terms
-	opts    *Options
+	finish  func(Call, error) error
 	name    string
 	service any
 	handler grpc.StreamHandler
@@ -103,7 +95,7 @@ func (r Registrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 	served.Methods, served.Streams = nil, nil
 	add := func(stream grpc.StreamDesc) {
 		name := "/" + desc.ServiceName + "/" + stream.StreamName
-		m := &method{r.TermsOf(name), &r.opts, name, service, stream.Handler}
+		m := &method{r.TermsOf(name), r.finish, name, service, stream.Handler}
 		r.methods[name], stream.Handler = m, m.serveWire
 		served.Streams = append(served.Streams, stream)
 	}
@@ -133,7 +125,7 @@ func (m *method) run(stream grpc.ServerStream, rest bool) (err error) {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v\n%s", ErrPanic, cause, debug.Stack())
 		}
-		err = m.opts.Finish(Call{m.name, rest, time.Since(began)}, err)
+		err = m.finish(Call{m.name, rest, time.Since(began)}, err)
 	}()
 	if err := m.Admit(stream.Context()); err != nil {
 		return err

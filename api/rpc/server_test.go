@@ -27,7 +27,7 @@ const testMethod = "/test.Service/Call"
 // serverOf has one method, and reports how each call of it ends.
 func serverOf(handler func(grpc.ServerStream) error) (*Server, chan error) {
 	ended := make(chan error, 10)
-	s := NewServer(Options{SendTimeout: time.Minute, Finish: func(_ Call, err error) error { ended <- err; return err }})
+	s := NewServer(func(_ Call, err error) error { ended <- err; return err })
 	terms := Terms{Admit: func(context.Context) error { return nil }, MaxBytes: 1 << 20}
 	Registrar{s, func(string) Terms { return terms }}.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Service", Streams: []grpc.StreamDesc{{
 		StreamName: "Call", ClientStreams: true, ServerStreams: true, Handler: func(_ any, stream grpc.ServerStream) error { return handler(stream) },

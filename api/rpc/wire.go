@@ -23,13 +23,13 @@ func IsGRPC(r *http.Request) bool {
 
 // ServeHTTP serves a gRPC call.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	e, ctx := s.begin(w, r)
+	e, ctx := begin(w, r)
 	defer e.end()
 	defer r.Body.Close() // wakes a service that waits for a message
 	// The library would read the body into memory as fast as it came, with no bound.
 	bodiless := r.WithContext(ctx)
 	bodiless.Body = http.NoBody
-	s.grpc.ServeHTTP(e, bodiless)
+	s.grpc.ServeHTTP(w, bodiless)
 }
 
 func (m *method) serveWire(_ any, stream grpc.ServerStream) error {
