@@ -42,7 +42,7 @@ func (c *checkConfigCommand) Run() error {
 	}
 	fmt.Printf("%s is valid.\n", c.File)
 
-	retentions := append(slices.Clip(settings.Retention.Overrides), config.Override{Lifetime: settings.Retention.Default})
+	retentions := append(slices.Clip(settings.Retention.Overrides), tsdb.Override{Lifetime: settings.Retention.Default})
 	request := dryRunRequest(settings, retentions)
 	report, err := c.dryRun(request)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" && c.Server.URL == defaultURL {
@@ -83,7 +83,7 @@ func (c *checkConfigCommand) dryRun(request *rollcallv1.DryRunRequest) (*rollcal
 	return &report, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(*text, &report)
 }
 
-func dryRunRequest(c config.Config, retentions []config.Override) *rollcallv1.DryRunRequest {
+func dryRunRequest(c config.Config, retentions []tsdb.Override) *rollcallv1.DryRunRequest {
 	request := &rollcallv1.DryRunRequest{}
 	for _, r := range c.Rollups {
 		fold := r.Fold() // which drops the id or version too
@@ -115,14 +115,14 @@ func printRule(out io.Writer, r *rollcallv1.RuleReport) {
 	}
 }
 
-func printRetention(out io.Writer, r config.Override, report *rollcallv1.RetentionReport, afterOverrides bool) {
+func printRetention(out io.Writer, r tsdb.Override, report *rollcallv1.RetentionReport, afterOverrides bool) {
 	subject := "all series"
 	if r.Match != nil {
 		subject = dryrun.Selector(r.Match).String()
 	} else if afterOverrides {
 		subject = "all other series"
 	}
-	fmt.Fprintf(out, "\nRetention of %s: %s\n", subject, tsdb.Lifetime{Raw: r.Raw, Rollups: r.Rollups})
+	fmt.Fprintf(out, "\nRetention of %s: %s\n", subject, r.Lifetime)
 	fmt.Fprintf(out, "  applies to %d series\n", report.Series)
 	printLoss(out, "raw samples", report.Raw)
 	printLoss(out, "rollups", report.Rollups)

@@ -17,15 +17,15 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // Config is the content of a configuration file.
 type Config struct {
-	Retention Retention
+	Retention tsdb.Retention
 	Rollups   []downsample.Rule
 	Replicas  Replicas
 	Limits    Limits
@@ -43,21 +43,6 @@ type Replicas struct {
 
 // Limits bound what ingestion remembers; 0 is the default.
 type Limits struct{ RememberedIDs, CounterInputs int }
-
-// Retention says how long series are kept. The first override that matches applies.
-type Retention struct {
-	Default   Lifetime
-	Overrides []Override
-}
-
-// Lifetime is how long raw samples and rollups are kept; 0 is for ever.
-type Lifetime struct{ Raw, Rollups time.Duration }
-
-// Override is the lifetime of the series that match.
-type Override struct {
-	Match []*labels.Matcher
-	Lifetime
-}
 
 // Query holds the settings and limits of queries.
 type Query struct {
@@ -129,7 +114,7 @@ func Parse(text []byte) (Config, error) {
 		return Config{}, withoutAlias(err)
 	}
 	err := keys{
-		"retention":       c.Retention.read,
+		"retention":       func(n *yaml.Node) error { return readRetention(&c.Retention, n) },
 		"rollups":         list(&c.Rollups, readRule),
 		"replicas":        c.Replicas.read,
 		"limits":          c.Limits.read,
@@ -171,30 +156,30 @@ func (q *Query) read(node *yaml.Node) error {
 	}.read(node)
 }
 
-func (r *Retention) read(node *yaml.Node) error {
+func readRetention(r *tsdb.Retention, node *yaml.Node) error {
 	// Overrides inherit from the default, which may come later in the file.
 	var overrides *yaml.Node
-	err := r.Default.read(node, keys{"overrides": func(n *yaml.Node) error {
+	err := readLifetime(&r.Default, node, keys{"overrides": func(n *yaml.Node) error {
 		overrides = n
 		return nil
 	}})
 	if err != nil || overrides == nil {
 		return err
 	}
-	return list(&r.Overrides, r.readOverride)(overrides)
+	return list(&r.Overrides, func(n *yaml.Node) (tsdb.Override, error) { return readOverride(r.Default, n) })(overrides)
 }
 
-func (r *Retention) readOverride(node *yaml.Node) (Override, error) {
-	o := Override{Lifetime: r.Default}
-	err := o.read(node, keys{"match": scalar(&o.Match, parseSelector)})
+func readOverride(inherited tsdb.Lifetime, node *yaml.Node) (tsdb.Override, error) {
+	o := tsdb.Override{Lifetime: inherited}
+	err := readLifetime(&o.Lifetime, node, keys{"match": scalar(&o.Match, parseSelector)})
 	if err == nil && len(o.Match) == 0 {
 		err = errorAt(node, "an override needs match, a selector")
 	}
 	return o, err
 }
 
-// read reads a mapping that has a lifetime beside some other keys.
-func (l *Lifetime) read(node *yaml.Node, known keys) error {
+// readLifetime reads a mapping that has a lifetime beside some other keys.
+func readLifetime(l *tsdb.Lifetime, node *yaml.Node, known keys) error {
 	known["raw"] = scalar(&l.Raw, parseLifetime)
 	known["rollups"] = scalar(&l.Rollups, parseLifetime)
 	if err := known.read(node); err != nil {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const day = 24 * time.Hour
@@ -38,9 +40,9 @@ func TestWhatIsLeftOutIsInherited(t *testing.T) {
 	}
 	overrides, rules := c.Retention.Overrides, c.Rollups
 	for _, pair := range [][2]any{
-		{c.Retention.Default, Lifetime{30 * day, 5 * 365 * day}},
-		{overrides[0].Lifetime, Lifetime{2 * day, 5 * 365 * day}},
-		{overrides[1].Lifetime, Lifetime{365 * day, 0}},
+		{c.Retention.Default, tsdb.Lifetime{Raw: 30 * day, Rollups: 5 * 365 * day}},
+		{overrides[0].Lifetime, tsdb.Lifetime{Raw: 2 * day, Rollups: 5 * 365 * day}},
+		{overrides[1].Lifetime, tsdb.Lifetime{Raw: 365 * day, Rollups: 0}},
 		{fmt.Sprint(overrides[0].Match, rules[1].Match), `[env="dev"] [__name__="page.clicks"]`},
 		{rules[0].Drop, []string{"referrer"}},
 		{[]any{rules[0].ID, rules[0].DedupWindow, rules[0].Exact}, []any{"eventId", 2 * day, true}},
@@ -158,7 +160,7 @@ func FuzzAcceptedFilesKeepRollupsLongest(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, o := range append(c.Retention.Overrides, Override{Lifetime: c.Retention.Default}) {
+		for _, o := range append(c.Retention.Overrides, tsdb.Override{Lifetime: c.Retention.Default}) {
 			if o.Rollups != 0 && (o.Raw == 0 || o.Raw > o.Rollups) {
 				t.Fatalf("accepted %+v", o)
 			}

@@ -46,7 +46,7 @@ func (s *Server) firstRetention() tsdb.Retention {
 	if s.opts.Demo {
 		return tsdb.Retention{}
 	}
-	return retention(s.opts.Config.Retention)
+	return s.opts.Config.Retention
 }
 
 // startDemo returns once the month is there.
@@ -57,7 +57,7 @@ func (s *Server) startDemo(metrics prometheus.Gatherer) error {
 	if err := d.Fill(ctx, time.Now()); err != nil {
 		return err
 	}
-	s.db.SetRetention(retention(s.opts.Config.Retention))
+	s.db.SetRetention(s.opts.Config.Retention)
 	s.demo.running.Go(func() { d.Run(ctx) })
 	return nil
 }

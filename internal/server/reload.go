@@ -12,7 +12,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/internal/config"
 	"github.com/rollcall-tsdb/rollcall/internal/demo"
 	"github.com/rollcall-tsdb/rollcall/promql"
-	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // Reload puts a configuration in force, and reads the tokens and the certificate
@@ -60,7 +59,7 @@ func (s *Server) apply(next config.Config) error {
 	if next.Query != s.opts.Config.Query {
 		s.routes.SetQueryOptions(queryOptions(next.Query, s.opts.Logger))
 	}
-	s.db.SetRetention(retention(next.Retention)) // last, since it waits for a running compaction
+	s.db.SetRetention(next.Retention) // last, since it waits for a running compaction
 	s.opts.Config = next
 	return nil
 }
@@ -121,12 +120,4 @@ func (s *Server) ingestSettings(c config.Config) ingest.Settings {
 
 func queryOptions(q config.Query, logger *slog.Logger) promql.Options {
 	return promql.Options{Timeout: q.Timeout, Lookback: q.Lookback, MaxConcurrent: q.MaxConcurrent, MaxMemory: q.MaxMemory, Logger: logger}
-}
-
-func retention(r config.Retention) tsdb.Retention {
-	converted := tsdb.Retention{Default: tsdb.Lifetime(r.Default)}
-	for _, o := range r.Overrides {
-		converted.Overrides = append(converted.Overrides, tsdb.Override{Match: o.Match, Lifetime: tsdb.Lifetime(o.Lifetime)})
-	}
-	return converted
 }
