@@ -15,6 +15,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/api/rpc"
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/events"
 	"github.com/rollcall-tsdb/rollcall/ingest/imports"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -57,8 +58,12 @@ func (s importService) Import(stream rollcallv1.ImportService_ImportServer) erro
 // importBody takes one file as it is, which is what curl can send.
 func (s importService) importBody(w http.ResponseWriter, r *http.Request) {
 	var options rollcallv1.ImportOptions
-	if err := rpc.ParseQuery(&options, r.URL.Query()); err != nil {
+	if err := rpc.ParseForm(&options, r.URL.RawQuery); err != nil {
 		s.fail(w, r, classified{badData, err.Error()})
+		return
+	}
+	if err := ingest.RefuseMultipart(r); err != nil {
+		s.fail(w, r, err)
 		return
 	}
 	var end error
@@ -79,8 +84,12 @@ func (s importService) importBody(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s importService) run(ctx context.Context, options *rollcallv1.ImportOptions, next nextFile) (*rollcallv1.ImportResponse, error) {
-	opts, err := importOptions(ctx, options)
-	if err != nil {
+	scope := access.Write
+	if options.GetReplace() {
+		scope = access.Admin
+	}
+	opts, err := importOptions(options)
+	if err = cmp.Or(access.Require(ctx, scope), err); err != nil {
 		return nil, err
 	}
 	imp, err := s.importer.Begin(ctx, opts)
@@ -102,12 +111,16 @@ func (s importService) run(ctx context.Context, options *rollcallv1.ImportOption
 			Duplicates: int64(f.Duplicates), Standby: int64(f.Standby), Outdated: int64(f.Outdated), Untimed: int64(f.Untimed),
 		})
 	}
+	// An upload can outlast its token.
+	if err := access.Require(ctx, scope); err != nil {
+		return nil, err
+	}
 	receipt, err := imp.Commit(ctx)
 	response.Receipt = receiptMessage(receipt)
 	return &response, err
 }
 
-func importOptions(ctx context.Context, o *rollcallv1.ImportOptions) (imports.Options, error) {
+func importOptions(o *rollcallv1.ImportOptions) (imports.Options, error) {
 	opts := imports.Options{
 		ImportOptions: tsdb.ImportOptions{Name: o.GetName(), Replace: o.GetReplace(), Period: downsample.Always},
 		Format:        imports.Format(o.GetFormat()), Metric: o.GetMetric(), Source: o.GetSource(),
@@ -122,9 +135,7 @@ func importOptions(ctx context.Context, o *rollcallv1.ImportOptions) (imports.Op
 	switch {
 	case opts.Period.Empty():
 		return opts, invalidParameter("end", errors.New("it must be after start"))
-	case opts.Replace:
-		return opts, access.Require(ctx, access.Admin)
-	case opts.Period != downsample.Always:
+	case !opts.Replace && opts.Period != downsample.Always:
 		return opts, invalidParameter("replace", errors.New("start and end are the period to replace, so they need it"))
 	}
 	return opts, nil

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
@@ -89,6 +90,14 @@ func readCounted(ctx context.Context, dst *bytes.Buffer, src io.Reader, expected
 			return fmt.Errorf("%w: reading the body: %w", ErrMalformed, err)
 		}
 	}
+}
+
+// RefuseMultipart fails for an upload as curl -F makes it, whose envelope would be read as rows.
+func RefuseMultipart(r *http.Request) error {
+	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+		return fmt.Errorf("%w: send the file itself as the body, as curl --data-binary @FILE does, and not a multipart form", ErrUnsupported)
+	}
+	return nil
 }
 
 // AllowsPartial reports whether the sender wants success although some samples were refused.

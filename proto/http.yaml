@@ -7,6 +7,7 @@ http:
     # admin.proto
     - selector: rollcall.v1.AdminService.Compact
       post: /v1/admin/compact
+      body: "*"
     - selector: rollcall.v1.AdminService.DryRun
       post: /v1/admin/dry-run
       body: "*"

@@ -1,9 +1,9 @@
 // Package access decides who may do what.
 //
-// [Policy.Guard] stands in front of a listener's handler. It works out the caller's
-// scopes from the token, if any, and from what the listener grants to anyone, and
-// puts them in the request's context. Each route and RPC then names the scope that
-// it needs, with [Require]. A context that no Guard has seen has no scope.
+// [Policy.Guard] stands in front of a listener's handler. It puts the caller in the
+// request's context. Each route and RPC then names the scope that it needs, with
+// [Require], which goes by the caller's token, if any, and by what the listener
+// grants to anyone. A context that no Guard has seen has no scope.
 //
 // Where no token is needed, the danger is a web page that borrows the network
 // position of someone's browser. It has two ways in. It can send a request from its
@@ -49,7 +49,9 @@ func (p Policy) Guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		who, err := p.identify(r)
+		secret, host := credential(r), (&url.URL{Host: r.Host}).Hostname()
+		identify := identifier(func() (caller, error) { return p.identify(secret, host) })
+		_, err := identify()
 		if err == nil {
 			// The library lets every GET pass, but a page could learn from how long a
 			// query takes. So only following a link is exempt.
@@ -63,17 +65,17 @@ func (p Policy) Guard(next http.Handler) http.Handler {
 			http.Error(w, err.Error(), http.StatusForbidden)
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, identify)))
 	})
 }
 
-func (p Policy) identify(r *http.Request) (caller, error) {
-	keys, secret := p.Keyring.load(), credential(r)
+func (p Policy) identify(secret, host string) (caller, error) {
+	keys := p.Keyring.load()
 	who := caller{presented: secret != "", scopes: keys.scopesOf(secret)}
 	who.known = who.scopes != 0
 	open := p.Anonymous == Always || p.Anonymous == UntilTokens && !keys.configured
 	// A page that rebinds a name has no token, so a caller that has one may use any name.
-	if host := (&url.URL{Host: r.Host}).Hostname(); !who.known && !p.knows(host) {
+	if !who.known && !p.knows(host) {
 		if open {
 			return who, fmt.Errorf("unknown host name %q: if it is this server's, start the server with --allow-host=%s", host, host)
 		}

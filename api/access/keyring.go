@@ -26,7 +26,7 @@ type key struct {
 	scopes Scope
 }
 
-// Set replaces the tokens, for the requests that begin from now on.
+// Set replaces the tokens.
 func (k *Keyring) Set(admin string, configured []Token) {
 	next := &keys{configured: len(configured) > 0}
 	for _, t := range append([]Token{{admin, Admin}}, configured...) {

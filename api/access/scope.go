@@ -39,11 +39,17 @@ type caller struct {
 	presented, known bool // a token was sent; it is one of the server's
 }
 
+// An identifier finds the caller under the tokens in force, which a reload may change during a stream.
+type identifier func() (caller, error)
+
 type callerKey struct{}
 
-// Require returns nil if the request that ctx belongs to has all of the scopes.
+// Require returns nil if the request that ctx belongs to has all of the scopes now.
 func Require(ctx context.Context, scopes Scope) error {
-	who, _ := ctx.Value(callerKey{}).(caller)
+	var who caller
+	if identify, ok := ctx.Value(callerKey{}).(identifier); ok {
+		who, _ = identify() // with an error, it has no scope
+	}
 	missing := scopes &^ who.scopes
 	if missing == 0 {
 		return nil

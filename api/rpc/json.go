@@ -2,17 +2,20 @@ package rpc
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync/atomic"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -39,7 +42,7 @@ func JSON(message proto.Message) ([]byte, error) { return jsonCodec.Marshal(mess
 
 func (codec) NewDecoder(r io.Reader) runtime.Decoder { return r.(*jsonBody) }
 
-// A jsonBody is the body of a REST request: one message, or a stream of them.
+// A jsonBody is the body of a REST request: one message, which may be a form instead, or a stream of them.
 type jsonBody struct {
 	request   *http.Request
 	streamed  bool
@@ -69,36 +72,22 @@ func (b *jsonBody) failure() error {
 
 // Decode implements runtime.Decoder.
 func (b *jsonBody) Decode(dst any) error {
-	err := b.check(dst)
-	if err == nil {
-		err = b.decode(dst)
-	}
+	err := b.decode(dst)
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
 	if !errors.Is(err, ingest.ErrTooLarge) && !errors.Is(err, ingest.ErrMalformed) && !errors.Is(err, ingest.ErrUnsupported) && !errors.Is(err, tsdb.ErrUnavailable) {
-		err = fmt.Errorf("%w: %s", ingest.ErrMalformed, quotedValue.ReplaceAllString(err.Error(), "$1"))
+		err = fmt.Errorf("%w: %w", ingest.ErrMalformed, err)
 	}
 	b.failed.Store(&err)
 	return err
 }
 
-// quotedValue finds where an error of protojson's repeats the input, which may be a value that a rule folds.
-var quotedValue = regexp.MustCompile(`(?s)(invalid value for \w+ \w+ \w+|unexpected token|invalid escape code)\b.*`)
-
-// check refuses what would otherwise be ignored.
-func (b *jsonBody) check(dst any) error {
+func (b *jsonBody) decode(dst any) error {
 	r := b.request
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return fmt.Errorf("%w: send the JSON without a Content-Encoding", ingest.ErrUnsupported)
 	}
-	if _, whole := dst.(proto.Message); whole && r.URL.RawQuery != "" {
-		return errors.New("this route takes its parameters in the JSON body, not in the URL")
-	}
-	return nil
-}
-
-func (b *jsonBody) decode(dst any) error {
 	read := b.whole
 	if b.streamed {
 		read = b.next
@@ -107,28 +96,70 @@ func (b *jsonBody) decode(dst any) error {
 	if err != nil {
 		return err
 	}
+	request, ok := dst.(proto.Message)
+	if !ok { // The body is one field of the request, and the gateway reads the others from the URL.
+		return unmarshal(text, dst)
+	}
+	if !b.streamed && isForm(request, text) {
+		return ParseForm(request, r.URL.RawQuery+"&"+string(text))
+	}
+	if err := unmarshal(text, request); errors.Is(err, errTooManyValues) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w; want %s", err, outline(request))
+	}
+	return ParseForm(request, r.URL.RawQuery)
+}
+
+// quotedValue finds where an error of protojson's repeats the input, which may be a value that a rule folds.
+var quotedValue = regexp.MustCompile(`(?s)(invalid value for \w+ \w+ \w+|unexpected token|invalid escape code)\b.*`)
+
+// unmarshal takes a text that is one JSON value.
+func unmarshal(text []byte, dst any) error {
 	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("{")) > MaxValues {
 		return errTooManyValues
 	}
-	return jsonCodec.Unmarshal(text, dst)
-}
-
-// whole reads a body that is one message.
-func (b *jsonBody) whole() (text json.RawMessage, err error) {
-	var body bytes.Buffer
-	if err := readBytes(&body, b.request.Body, b.request.ContentLength); err != nil {
-		return nil, err
-	}
-	values := json.NewDecoder(&body)
-	if err := values.Decode(&text); errors.Is(err, io.EOF) {
-		return nil, errors.New("want a JSON object, got nothing")
+	var value json.RawMessage
+	values := json.NewDecoder(bytes.NewReader(text))
+	if err := values.Decode(&value); errors.Is(err, io.EOF) {
+		return errors.New("want a JSON object, got nothing")
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := values.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("there is more after the JSON object")
+		return errors.New("there is more after the JSON object")
 	}
-	return text, nil
+	if err := jsonCodec.Unmarshal(value, dst); err != nil {
+		return errors.New(quotedValue.ReplaceAllString(err.Error(), "$1"))
+	}
+	return nil
+}
+
+// outline shows a message's fields and their types, which protojson's errors do not.
+func outline(message proto.Message) string {
+	fields := message.ProtoReflect().Descriptor().Fields()
+	parts := make([]string, fields.Len())
+	for i := range parts {
+		field := fields.Get(i)
+		kind := field.Kind().String()
+		if inner := field.Message(); inner != nil {
+			kind = cmp.Or(examples[inner.FullName()], string(inner.Name()))
+		}
+		if field.IsList() {
+			kind = "[" + kind + "]"
+		}
+		parts[i] = field.JSONName() + ": " + kind
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
+}
+
+var examples = map[protoreflect.FullName]string{timestampName: `"2026-03-24T15:00:00Z"`, durationName: `"60s"`}
+
+// whole reads a body that is one message.
+func (b *jsonBody) whole() (json.RawMessage, error) {
+	var body bytes.Buffer
+	err := readBytes(&body, b.request.Body, b.request.ContentLength)
+	return bytes.TrimSpace(body.Bytes()), err
 }
 
 // next reads the next message of a stream.

@@ -1,8 +1,10 @@
 package rpc
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,11 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 )
 
+const (
+	timestampName = "google.protobuf.Timestamp"
+	durationName  = "google.protobuf.Duration"
+)
+
 // ParseQuery fills a message from the parameters of a URL. It takes the spellings of
 // the Prometheus API too, and refuses unknown names, since a misspelled one would
 // silently widen a request.
@@ -22,18 +29,51 @@ func ParseQuery(message proto.Message, values url.Values) error {
 	return queryParser{}.Parse(message, values, utilities.NewDoubleArray(nil))
 }
 
+// ParseForm is ParseQuery for a request that changes data, so it overlooks nothing: not a
+// pair that is malformed, nor a value that is empty, as from a variable that a script failed to set.
+func ParseForm(message proto.Message, encoded string) error {
+	values, err := url.ParseQuery(encoded)
+	if err != nil {
+		return fmt.Errorf("invalid parameters: %w", err)
+	}
+	for name, texts := range values {
+		if slices.Contains(texts, "") {
+			return fmt.Errorf("invalid parameter %.64q: it is empty; give it a value, or leave it out", name)
+		}
+	}
+	return ParseQuery(message, values)
+}
+
+// isForm reports whether a body is empty or begins with a parameter of the message. Its
+// Content-Type cannot tell, since curl calls all that it sends a form.
+func isForm(message proto.Message, body []byte) bool {
+	first, _, found := bytes.Cut(body, []byte("="))
+	if !found || body[0] == '{' {
+		return len(body) == 0
+	}
+	name, _ := url.QueryUnescape(string(first))
+	return fieldNamed(message, name) != nil
+}
+
+func fieldNamed(message proto.Message, name string) protoreflect.FieldDescriptor {
+	fields := message.ProtoReflect().Descriptor().Fields()
+	if field := fields.ByTextName(strings.TrimSuffix(name, "[]")); field != nil {
+		return field
+	}
+	return fields.ByJSONName(name)
+}
+
 type queryParser struct{}
 
 // Parse implements runtime.QueryParameterParser.
 func (queryParser) Parse(message proto.Message, values url.Values, filter *utilities.DoubleArray) error {
-	fields := message.ProtoReflect().Descriptor().Fields()
 	for name, texts := range values {
-		field := fields.ByTextName(strings.TrimSuffix(name, "[]"))
-		if field == nil {
-			field = fields.ByJSONName(name)
-		}
+		field := fieldNamed(message, name)
 		if field == nil || filter.HasCommonPrefix([]string{field.TextName()}) {
 			return fmt.Errorf("invalid parameter %.64q: this route has none of that name", name)
+		}
+		if !field.IsList() && message.ProtoReflect().Has(field) {
+			return fmt.Errorf("invalid parameter %q: it is given twice", name)
 		}
 		if err := setField(message, field, texts, filter); err != nil {
 			return fmt.Errorf("invalid parameter %q: %w", name, err)
@@ -63,10 +103,10 @@ func respell(field protoreflect.FieldDescriptor, text string) (string, error) {
 		return "true", nil
 	case field.Message() == nil:
 		return text, nil
-	case field.Message().FullName() == "google.protobuf.Timestamp":
+	case field.Message().FullName() == timestampName:
 		ms, err := promtime.ParseTime(text)
 		return rollcallv1.Timestamp(ms).AsTime().Format(time.RFC3339Nano), err
-	case field.Message().FullName() == "google.protobuf.Duration":
+	case field.Message().FullName() == durationName:
 		d, err := promtime.ParseDuration(text)
 		return d.String(), err
 	}

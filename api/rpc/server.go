@@ -67,7 +67,7 @@ func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo { return s.grpc.Ge
 
 // Terms are the conditions on which a method is served.
 type Terms struct {
-	// Admit is asked before a call's first message is read.
+	// Admit is asked before a call's first message is read, and again as a stream goes on.
 	Admit func(context.Context) error
 	// MaxBytes limits each message that gRPC brings.
 	MaxBytes int
@@ -86,7 +86,7 @@ type method struct {
 	finish  func(Call, error) error
 	name    string
 	service any
-	handler grpc.StreamHandler
+	desc    grpc.StreamDesc
 }
 
 // RegisterService implements grpc.ServiceRegistrar.
@@ -95,7 +95,7 @@ func (r Registrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 	served.Methods, served.Streams = nil, nil
 	add := func(stream grpc.StreamDesc) {
 		name := "/" + desc.ServiceName + "/" + stream.StreamName
-		m := &method{r.TermsOf(name), r.finish, name, service, stream.Handler}
+		m := &method{r.TermsOf(name), r.finish, name, service, stream}
 		r.methods[name], stream.Handler = m, m.serveWire
 		served.Streams = append(served.Streams, stream)
 	}
@@ -130,8 +130,31 @@ func (m *method) run(stream grpc.ServerStream, rest bool) (err error) {
 	if err := m.Admit(stream.Context()); err != nil {
 		return err
 	}
-	if err = m.handler(m.service, stream); err == io.EOF { //nolint:errorlint // as RecvMsg returns it
+	if err = m.desc.Handler(m.service, admittedStream{stream, m}); err == io.EOF { //nolint:errorlint // as RecvMsg returns it
 		return fmt.Errorf("%w: the call lacks a message", ingest.ErrMalformed)
 	}
 	return err
+}
+
+// An admittedStream ends once its caller would no longer be admitted.
+type admittedStream struct {
+	grpc.ServerStream
+	*method
+}
+
+func (s admittedStream) RecvMsg(message any) error {
+	if err := s.ServerStream.RecvMsg(message); err != nil {
+		return err
+	}
+	return s.Admit(s.Context())
+}
+
+// SendMsg never withholds the answer to a write, which has been stored by then.
+func (s admittedStream) SendMsg(message any) error {
+	if s.desc.ServerStreams && !s.desc.ClientStreams {
+		if err := s.Admit(s.Context()); err != nil {
+			return err
+		}
+	}
+	return s.ServerStream.SendMsg(message)
 }

@@ -88,6 +88,20 @@ func TestTheHandlerOutlastsTheServiceOfAClientThatLeft(t *testing.T) {
 	}
 }
 
+func TestAStreamOfAnswersEndsOnceItsCallerIsNotAdmitted(t *testing.T) {
+	var refusal error
+	revoked := errors.New("revoked")
+	s, ended := serverOf(func(stream grpc.ServerStream) error {
+		refusal = revoked
+		return stream.SendMsg(halfMiB)
+	})
+	m := s.methods[testMethod]
+	m.Admit, m.desc.ClientStreams = func(context.Context) error { return refusal }, false
+	if err := connect(t, s)(t.Context()).RecvMsg(&wrapperspb.BytesValue{}); err == nil || !errors.Is(<-ended, revoked) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAPanicEndsOnlyItsCall(t *testing.T) {
 	s, ended := serverOf(func(grpc.ServerStream) error { panic("a bug") })
 	if err := connect(t, s)(t.Context()).RecvMsg(&wrapperspb.BytesValue{}); err == nil || !errors.Is(<-ended, ErrPanic) {

@@ -202,3 +202,12 @@ func TestTheServerReportsOnItself(t *testing.T) {
 	s.send(http.MethodGet, "/metrics", nil).expect(http.StatusOK, "go_goroutines",
 		`rollcall_ingest_samples_total{protocol="remote_write"} 5`, `rollcall_http_request_duration_seconds_count{code="204",handler="/api/v1/write"} 1`)
 }
+
+func TestAMultipartUploadIsNotReadAsRows(t *testing.T) {
+	s := start(t, "")
+	for _, path := range []string{"/api/v1/events?metric=m", "/v1/imports?metric=m"} {
+		s.send(http.MethodPost, path, []byte("--b\r\n\r\nurl\r\n/a\r\n--b--\r\n"), "Content-Type", "multipart/form-data; boundary=b").
+			expect(http.StatusUnsupportedMediaType, "--data-binary")
+	}
+	s.get("labels").expectData("[]")
+}

@@ -61,6 +61,31 @@ func TestADeletedPeriodCanBeWrittenAgain(t *testing.T) {
 	s.inEveryState(check)
 }
 
+func TestADeletionTakesJSONAFormOrParameters(t *testing.T) {
+	s := start(t, "")
+	s.write(series(samples(longAgo, 1, 2, 4), "__name__", "load"))
+	from := longAgo.Add(time.Second)
+	parameters := form("match[]", "load", "start", seconds(from))
+	for query, body := range map[string]string{
+		"":                           parameters + "&dryRun=true",
+		"dry_run=1":                  parameters,
+		"dry_run=true":               fmt.Sprintf(`{"match":["load"],"start":%q}`, from.Format(time.RFC3339)),
+		parameters + "&dry_run=true": "",
+	} {
+		s.send(http.MethodPost, "/v1/admin/delete?"+query, []byte(body), bearer(s.token())...).expect(http.StatusOK, `"samples":"2"`)
+	}
+	s.adminDelete(parameters).expect(http.StatusOK, `"samples":"2"`)
+	s.expectTable("sum_over_time(load[2h])", hoursAfter(longAgo, 1), table{"{}": "1"})
+}
+
+func TestCompactionHeedsExpireInItsBody(t *testing.T) {
+	s := start(t, "")
+	for _, body := range []string{"expire=now", `{"expire":"now"}`} {
+		s.send(http.MethodPost, "/v1/admin/compact", []byte(body)).expect(http.StatusUnauthorized)
+		s.send(http.MethodPost, "/v1/admin/compact", []byte(body), bearer(s.token())...).expect(http.StatusOK)
+	}
+}
+
 func TestDeletedEventsLeaveTheirSketches(t *testing.T) {
 	s := start(t, sketchedPageViews)
 	s.write(pageViews(t)...)
@@ -83,13 +108,18 @@ func TestADeletionThatIsInDoubtDeletesNothing(t *testing.T) {
 		`{"match":["pageviews","rate("]}`:          "parse error",
 		`{"match":["pageviews{userId=\"u1\"}"]}`:   "userId",
 		`{"match":["pageviews{replica=\"a\"}"]}`:   "replica",
+		`{"match":"pageviews"}`:                    "want {match: [string], start: ",
+		`match[]=pageviews&end=`:                   "empty",
+		`match[]=pageviews&dryrun=true`:            "dryrun",
 		`{"match":["pageviews"],"dry-run":true}`:   "dry-run",
 		`{"match":["pageviews"],"end":"tomorrow"}`: "tomorrow",
 		`{"match":["pageviews"],"start":"2016-01-01T00:00:00Z","end":"2015-01-01T00:00:00Z"}`: "before start",
 	} {
 		s.adminDelete(request).expect(http.StatusBadRequest, cause)
 	}
-	s.send(http.MethodPost, "/v1/admin/delete?dry_run=true", []byte(`{"match":["pageviews"]}`), bearer(s.token())...).expect(http.StatusBadRequest, "JSON body")
+	for parameters, cause := range map[string]string{"dry-run=true": "dry-run", "dry_run": "empty", "start=1;dry_run=true": "semicolon", "end=1": "twice"} {
+		s.send(http.MethodPost, "/v1/admin/delete?"+parameters, []byte(`{"match":["pageviews"],"end":"2016-01-01T00:00:00Z"}`), bearer(s.token())...).expect(http.StatusBadRequest, cause)
+	}
 	s.deleteSeries(http.MethodPost).expect(http.StatusBadRequest, "match[]")
 	s.deleteSeries(http.MethodPost, "match[]", "pageviews", "end", "soon").expect(http.StatusBadRequest, "soon")
 	s.deleteSeries(http.MethodPost, "match[]", "pageviews", "dry_run", "true").expect(http.StatusBadRequest, "dry_run")

@@ -292,7 +292,11 @@ func TestRESTWritesAndQueries(t *testing.T) {
 	s.send(http.MethodGet, "/v1/query?query=1&time=soon", nil).expect(http.StatusBadRequest, "time", "soon")
 	s.send(http.MethodGet, "/v1/query?query=rate(", nil).expect(http.StatusBadRequest, `"errorType":"bad_data"`, "parse error")
 	s.send(http.MethodGet, "/v1/write", nil).expect(http.StatusMethodNotAllowed)
-	post("/v1/write?partial=true", "{}").expect(http.StatusBadRequest, "in the JSON body")
+	post("/v1/query", form("query", "load", "time", seconds(longAgo))).expect(http.StatusOK, answer)
+	post("/v1/write?partial=ok", `{"series":[{"samples":[{}]}]}`).expect(http.StatusOK, `"refused":1`)
+	if r := post("/v1/write", "visits,user=31337").expect(http.StatusBadRequest, "want {series: [Series]"); strings.Contains(r.body, "3133") {
+		t.Errorf("a value that a rule may fold is in %s", r.body)
+	}
 	post("/v1/write", `{"seires":[]}`).expect(http.StatusBadRequest, "seires")
 	for _, label := range []string{`{"name":"user","value":31337}`, `{"name":"user","value":["31337"]}`, `"31337"`, `{"name":"user","value":"\ud80031337"}`} {
 		r := post("/v1/write", `{"events":[{"labels":[{"name":"__name__","value":"visits"},`+label+`]}]}`).expect(http.StatusBadRequest, "line 1")

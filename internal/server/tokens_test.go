@@ -23,6 +23,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
@@ -165,6 +166,33 @@ func TestTokensCloseLoopbackTooAndFollowReloads(t *testing.T) {
 	if s.shutDown(); strings.Contains(log.String()+metrics, "sesame") {
 		t.Errorf("a token is in the log or the metrics:\n%s", &log)
 	}
+}
+
+func TestStreamsEndWithTheirToken(t *testing.T) {
+	s := start(t, threeTokens)
+	conn, ctx := s.stockConn(), metadata.AppendToOutgoingContext(t.Context(), bearer("sesame-admin")...)
+	writes := must(rollcallv1.NewWriteServiceClient(conn).WriteStream(ctx))
+	write := func(name string) error {
+		_ = writes.Send(&rollcallv1.WriteRequest{Series: list(pbSeries(longAgo, 1, name))})
+		_, err := writes.Recv()
+		return err
+	}
+	s.mustReload(threeTokens)
+	expectCode(t, write("before"), codes.OK, "")
+
+	// Once more has been sent than a connection buffers, the server is reading it.
+	body, sender := io.Pipe()
+	go func() {
+		must(io.WriteString(sender, "put imported 1600000000 1 a=b\n"+strings.Repeat("#"+strings.Repeat(" ", 1023)+"\n", 16<<10)))
+		s.mustReload("tokens: [{token: sesame-other, scopes: [admin]}]")
+		sender.Close()
+	}()
+	reply, err := s.client.Post("http://anyone:sesame-admin@"+s.Addr()+"/v1/imports", "", body)
+	if must(reply, err).Body.Close(); reply.StatusCode != http.StatusUnauthorized {
+		t.Errorf("the import got %s", reply.Status)
+	}
+	expectCode(t, write("after"), codes.Unauthenticated, "token")
+	s.send(http.MethodGet, "/api/v1/label/__name__/values", nil, bearer("sesame-other")...).expectData(`["before"]`)
 }
 
 // issueCertificate writes a new self-signed certificate, and returns a client that trusts it alone.

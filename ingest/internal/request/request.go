@@ -29,6 +29,9 @@ func (b *Body) Read(r *http.Request) ([]byte, error) {
 	if !gzipped && encoding != "" && encoding != "identity" {
 		return nil, fmt.Errorf("%w: Content-Encoding is %.100q; want gzip or none", ingest.ErrUnsupported, encoding)
 	}
+	if err := ingest.RefuseMultipart(r); err != nil {
+		return nil, err
+	}
 	if err := ingest.ReadBody(&b.sent, r); err != nil {
 		return nil, err
 	}
