@@ -85,7 +85,7 @@ func (b *jsonBody) Decode(dst any) error {
 
 func (b *jsonBody) decode(dst any) error {
 	r := b.request
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" && r.ContentLength != 0 {
 		return fmt.Errorf("%w: send the JSON without a Content-Encoding", ingest.ErrUnsupported)
 	}
 	read := b.whole
