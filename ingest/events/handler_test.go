@@ -1,8 +1,6 @@
 package events
 
 import (
-	"bytes"
-	"compress/gzip"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -43,15 +41,8 @@ func newServer(t *testing.T, rules ...downsample.Rule) server {
 // post sends a body as curl does, with headers given as names and values, and checks the answer.
 func (s server) post(query, body string, status int, text string, headers ...string) string {
 	s.t.Helper()
-	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/api/v1/events?"+query, strings.NewReader(body))
-	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	for i := 0; i < len(headers); i += 2 {
-		r.Header.Set(headers[i], headers[i+1])
-	}
-	s.handler.ServeHTTP(w, r)
-	if w.Code != status || !strings.Contains(w.Body.String(), text) {
-		s.t.Errorf("?%s: got %d %.500q, want %d with %q", query, w.Code, w.Body, status, text)
-	}
+	w := ingesttest.Post(s.handler, "/api/v1/events?"+query, body, headers...)
+	ingesttest.WantResponse(s.t, w, status, text)
 	return w.Body.String()
 }
 
@@ -92,19 +83,11 @@ func (s server) inHeadAndBlocks(check func()) {
 	check()
 }
 
-func gzipped(text string) string {
-	var out bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	return out.String()
-}
-
 func TestEveryEventCountsWithoutARule(t *testing.T) {
 	s := newServer(t)
 	s.post("metric=m&value=n", `[{"timestamp":1600000000,"id":7,"n":3},{"timestamp":1600000000,"id":"7","n":-1}]`, 204, "")
-	s.post("metric=m&value=n&time=at&dates=mdy&decimal=comma", gzipped("At;id;N\n9/13/20 12:26;7;1.000\n"), 204, "", "Content-Encoding", "gzip")
-	s.post("metric=m", gzipped(`{"timestamp":1600000000,"value":5}`), 204, "")
+	s.post("metric=m&value=n&time=at&dates=mdy&decimal=comma", ingesttest.Gzipped("At;id;N\n9/13/20 12:26;7;1.000\n"), 204, "", "Content-Encoding", "gzip")
+	s.post("metric=m", ingesttest.Gzipped(`{"timestamp":1600000000,"value":5}`), 204, "")
 	s.post("metric=m", `[]`, 204, "")
 	s.inHeadAndBlocks(func() {
 		s.want(`count_over_time(m[1h])`, afterGoodRow, answer{"7": 3, "5": 1})
@@ -153,7 +136,7 @@ func TestBadRequestStoresNothing(t *testing.T) {
 	s.post("metric=m&partial=ok", "", 400, "no events")
 	s.post("metric=m&partial=ok", "["+goodRow+",{", 400, "line 2: invalid JSON")
 	s.post("metric=m", goodRow, 415, "br", "Content-Encoding", "br")
-	s.post("metric=m", gzipped(goodRow+strings.Repeat(" ", ingest.MaxBodyBytes)), 413, "32 MiB")
+	s.post("metric=m", ingesttest.Gzipped(goodRow+strings.Repeat(" ", ingest.MaxBodyBytes)), 413, "32 MiB")
 	s.post("metric="+strings.Repeat("m", 16<<10), "timestamp\n"+strings.Repeat("1600000000\n", 17<<10), 413, "256 MiB")
 	s.post("metric=m", "["+strings.Repeat("0,", maxRows)+"0]", 413, "2000000 rows")
 	s.post("metric=m", `{"timestamp":0}`, 400, "refused 1 and stored 0")

@@ -47,7 +47,7 @@ func warm(t testing.TB, text []byte) (read, decode func()) {
 func TestOnlyTheRequestAllocatesNotItsEvents(t *testing.T) {
 	for _, layout := range layouts {
 		_, decode := warm(t, batchText(layout.header, layout.row))
-		if n := testing.AllocsPerRun(3, decode); n > 30 {
+		if n := testing.AllocsPerRun(3, decode); n > eventsPerBatch/100 {
 			t.Errorf("%s: %v allocations for %d events", layout.name, n, eventsPerBatch)
 		}
 	}

@@ -1,8 +1,6 @@
 package opentsdb
 
 import (
-	"bytes"
-	"compress/gzip"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -22,32 +20,14 @@ const (
 )
 
 func post(h http.Handler, query, encoding, body string) *httptest.ResponseRecorder {
-	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/api/put"+query, strings.NewReader(body))
-	r.Header.Set("Content-Encoding", encoding)
-	h.ServeHTTP(w, r)
-	return w
-}
-
-func wantResponse(t *testing.T, got *httptest.ResponseRecorder, status int, text string) {
-	t.Helper()
-	if got.Code != status || !strings.Contains(got.Body.String(), text) {
-		t.Errorf("got %d %q, want %d with %q", got.Code, got.Body, status, text)
-	}
-}
-
-func gzipped(text string) string {
-	var out bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	return out.String()
+	return ingesttest.Post(h, "/api/put"+query, body, "Content-Encoding", encoding)
 }
 
 func TestPointsOfRealSenders(t *testing.T) {
 	store := ingesttest.Open(t)
 	h := Handler(store.Ingester)
-	wantResponse(t, post(h, "", "", goodPoint), 204, "")
-	wantResponse(t, post(h, "?sync", "gzip", gzipped(`[{"metric":"sys.cpu","timestamp":1700000000,"value":98.5,"tags":{"host":"a"}}
+	ingesttest.WantResponse(t, post(h, "", "", goodPoint), 204, "")
+	ingesttest.WantResponse(t, post(h, "?sync", "gzip", ingesttest.Gzipped(`[{"metric":"sys.cpu","timestamp":1700000000,"value":98.5,"tags":{"host":"a"}}
 ,{ "tags" : {"port": 80, "up": true, "none": null, "blank": "", "p\u0061th": "\/a b=\ud83d\ude00"}, "value": "42", "timestamp": "1700000000123",
    "other": [{"x": [1, "]"]}], "metric": "loose" }
 ,{"metric":"times","timestamp":1700000000.25,"value":1,"tags":{}}, {"metric":"times","timestamp":1.6E9,"value":-2e3,"tags":null}
@@ -78,7 +58,7 @@ func TestBadPointHurtsOnlyItself(t *testing.T) {
 		`7`: "must be an object",
 	} {
 		store := ingesttest.Open(t)
-		wantResponse(t, post(Handler(store.Ingester), "", "", "["+point+","+goodPoint+"]"), 400, cause)
+		ingesttest.WantResponse(t, post(Handler(store.Ingester), "", "", "["+point+","+goodPoint+"]"), 400, cause)
 		store.Want(goodStored)
 	}
 }
@@ -101,7 +81,7 @@ func TestFlagsChooseTheAnswer(t *testing.T) {
 		{"?summary&partial=ok", mixed, 200, `{"success":1,"failed":1}`},
 		{"?summary&sync&sync_timeout=5", goodPoint, 200, `{"success":1,"failed":0,"timeouts":0}`},
 	} {
-		wantResponse(t, post(h, test.query, "", test.body), test.status, test.want)
+		ingesttest.WantResponse(t, post(h, test.query, "", test.body), test.status, test.want)
 	}
 }
 
@@ -122,12 +102,12 @@ func TestBadBodyStoresNothing(t *testing.T) {
 		{"", `{"metric":"m`, 400, "want the end of this string"},
 		{"", strings.Repeat("[", 1<<20), 400, "nesting"},
 		{"gzip", goodPoint, 400, "not gzip"},
-		{"gzip", gzipped(goodPoint)[:30], 400, "reading the body"},
-		{"gzip", gzipped(goodPoint + strings.Repeat(" ", ingest.MaxBodyBytes)), 413, "32 MiB"},
+		{"gzip", ingesttest.Gzipped(goodPoint)[:30], 400, "reading the body"},
+		{"gzip", ingesttest.Gzipped(goodPoint + strings.Repeat(" ", ingest.MaxBodyBytes)), 413, "32 MiB"},
 		{"br", goodPoint, 415, "br"},
 	} {
-		wantResponse(t, post(h, "?partial=ok", test.encoding, test.body), test.status, test.cause)
-		wantResponse(t, post(h, "", "", badPoint), 400, "refused 1 and stored 0")
+		ingesttest.WantResponse(t, post(h, "?partial=ok", test.encoding, test.body), test.status, test.cause)
+		ingesttest.WantResponse(t, post(h, "", "", badPoint), 400, "refused 1 and stored 0")
 	}
 	store.Want()
 }
@@ -136,7 +116,7 @@ func TestFullDiskAsksForARetry(t *testing.T) {
 	store := ingesttest.Open(t)
 	store.FillDisk()
 	got := post(Handler(store.Ingester), "?details", "", goodPoint)
-	wantResponse(t, got, 503, `"code":503`)
+	ingesttest.WantResponse(t, got, 503, `"code":503`)
 	if got.Header().Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
@@ -149,7 +129,7 @@ func TestDetailsEchoNoFoldedValue(t *testing.T) {
 		{"metric":"views","timestamp":1,"value":"secret","tags":{"user":"secret"}},
 		{"metric":"views","timestamp":1,"value":1,"tags":{"user":["secret"]}},
 		{"timestamp":1,"value":1,"tags":{"user":"secret"}}, "secret"]`)
-	wantResponse(t, got, 400, `"failed":5`)
+	ingesttest.WantResponse(t, got, 400, `"failed":5`)
 	store.WantNowhere("secret", got.Body.String())
 }
 
@@ -160,7 +140,7 @@ func TestIdempotencyKeyCountsEventsOnce(t *testing.T) {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/api/put", strings.NewReader(goodPoint))
 		r.Header.Set("Idempotency-Key", key)
 		h.ServeHTTP(w, r)
-		wantResponse(t, w, 204, "")
+		ingesttest.WantResponse(t, w, 204, "")
 	}
 	const minute = 60_000
 	result, err := promql.NewEngine(store.DB, promql.Options{}).Query(t.Context(), promql.Request{Query: "scalar(count_over_time(m[1m]))", Start: minute, End: minute})

@@ -26,10 +26,10 @@ func TestFactsOfAMetricBecomeItsMetadata(t *testing.T) {
 		{Type: "counter", Unit: "bytes", Help: "Bytes moved."},
 		{Type: "counter", Unit: "bytes", Help: "Traffic."},
 	}
-	wantResponse(t, post(h, "", "", scollectorFacts), 204, "")
-	wantResponse(t, post(h, "", "gzip", gzipped(scollectorFacts)), 204, "")
-	wantResponse(t, post(h, "", "", `[{"metric":"os.net.bytes","name":"desc","value":"Bytes moved."}]`), 204, "")
-	wantResponse(t, post(h, "", "", `[]`), 204, "")
+	ingesttest.WantResponse(t, post(h, "", "", scollectorFacts), 204, "")
+	ingesttest.WantResponse(t, post(h, "", "gzip", ingesttest.Gzipped(scollectorFacts)), 204, "")
+	ingesttest.WantResponse(t, post(h, "", "", `[{"metric":"os.net.bytes","name":"desc","value":"Bytes moved."}]`), 204, "")
+	ingesttest.WantResponse(t, post(h, "", "", `[]`), 204, "")
 	if got := store.DB.Metadata(); len(got) != 1 || !slices.Equal(got["os.net.bytes"], want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -39,17 +39,17 @@ func TestBadFactsAreRefused(t *testing.T) {
 	store := ingesttest.Open(t)
 	h := MetadataHandler(store.Ingester, store.DB.Metadata)
 	for _, body := range []string{"", "{}", "[7]", `[{"Metric":7}]`, scollectorFacts + "]", strings.TrimSuffix(scollectorFacts, "]")} {
-		wantResponse(t, post(h, "", "", body), 400, "JSON array of objects")
+		ingesttest.WantResponse(t, post(h, "", "", body), 400, "JSON array of objects")
 	}
 	if got := store.DB.Metadata(); len(got) != 0 {
 		t.Errorf("stored %v", got)
 	}
 	tooLong := `[{"Metric":"m","Name":"desc","Value":"` + strings.Repeat("x", ingest.MaxValueBytes+1) + `"},` + scollectorFacts[1:]
-	wantResponse(t, post(h, "", "", tooLong), 400, "refused 1")
+	ingesttest.WantResponse(t, post(h, "", "", tooLong), 400, "refused 1")
 	if got := store.DB.Metadata(); len(got) != 1 || got["os.net.bytes"] == nil {
 		t.Errorf("stored %v", got)
 	}
-	wantResponse(t, post(h, "?partial=ok", "", tooLong), 204, "")
+	ingesttest.WantResponse(t, post(h, "?partial=ok", "", tooLong), 204, "")
 }
 
 func TestVersionHasEveryKeyOfOpenTSDB(t *testing.T) {
