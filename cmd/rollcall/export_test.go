@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"io"
 	"math"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -65,6 +68,19 @@ func TestTablesTellOfWhatIsOnlyInRows(t *testing.T) {
 	s.expect("export requests --end 1971-01-01 --format csv", samples, "raw samples in this range have expired, through 1970-01-01T01:00:00Z")
 	s.expect("export visits --rollups fine --format csv", "metric,"+rows+",unique_host\n", "fine rows in this range have expired")
 	s.expect("export visits --rollups hour", hours)
+}
+
+func TestAnOutputNamedGzIsGzipped(t *testing.T) {
+	s, path := newStore(t), filepath.Join(t.TempDir(), "m.csv.gz")
+	s.write("m", "a", 1000, 7)
+	s.expect("export m -o "+path, "", "Wrote 1 sample")
+	compressed, err := os.ReadFile(path)
+	check(t, err)
+	inflated, err := gzip.NewReader(bytes.NewReader(compressed))
+	check(t, err)
+	text, err := io.ReadAll(inflated)
+	check(t, err)
+	expectText(t, string(text), "m,a,1970-01-01T00:00:01.000Z,7,\n")
 }
 
 // cutOffAfter returns a store whose connections break once the server has sent some bytes.

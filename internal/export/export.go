@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/prometheus/prometheus/promql/parser"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -60,6 +61,7 @@ type exporter struct {
 	request rollcallv1.ExportRequest
 	survey  *rollcallv1.ExportSurvey
 	report  report
+	gzipped bool
 	written tally
 	bar     progress.Bar
 }
@@ -97,7 +99,9 @@ func (e *exporter) chooseFormat() error {
 		e.Output = ""
 	}
 	byExtension := map[string]string{".csv": formatCSV, ".parquet": formatParquet}
-	switch e.Format = cmp.Or(e.Format, byExtension[strings.ToLower(filepath.Ext(e.Output))], formatJSONL); {
+	name, gzipped := strings.CutSuffix(strings.ToLower(e.Output), ".gz")
+	e.gzipped = gzipped
+	switch e.Format = cmp.Or(e.Format, byExtension[filepath.Ext(name)], formatJSONL); {
 	case e.Format == formatParquet && e.Output == "":
 		return errors.New("--format parquet needs a folder: name one with --output")
 	case e.Format != formatParquet && e.PartitionBy != "":
@@ -148,13 +152,21 @@ func (e *exporter) run(ctx context.Context, stdout io.Writer) error {
 	return stage(cmp.Or(dir, "."), e.Overwrite, func(folder *staging) error {
 		file, err := folder.create(name)
 		if err == nil {
-			err = e.writeText(ctx, file)
+			err = e.writeFile(ctx, file)
 		}
 		if err != nil {
 			return err
 		}
 		return folder.finish()
 	})
+}
+
+func (e *exporter) writeFile(ctx context.Context, file io.Writer) error {
+	if !e.gzipped {
+		return e.writeText(ctx, file)
+	}
+	compressor := gzip.NewWriter(file)
+	return cmp.Or(e.writeText(ctx, compressor), compressor.Close())
 }
 
 func (e *exporter) writeText(ctx context.Context, to io.Writer) error {
