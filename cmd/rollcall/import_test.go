@@ -115,8 +115,8 @@ func TestImportingTwiceCountsOnce(t *testing.T) {
 	check(t, err)
 	writeFile(t, "copy.gz", gzipped(t, string(views)))
 	const again = ": imported before, so it does not count again.\n"
-	s.expect("import --metric views views.jsonl copy.gz", "views.jsonl: 12 events.\ncopy.gz"+again)
-	s.expect("import --metric views --time Timestamp copy.gz", "copy.gz"+again)
+	s.expect("import --metric views views.jsonl copy.gz", "views.jsonl: 12 events.\ncopy.gz"+again, "--replace")
+	s.expect("import --metric views --time Timestamp --decimal point --dates dmy copy.gz", "copy.gz"+again, "--replace")
 	s.expectInstant("sum(count_over_time(views[3h]))", viewsEnd, "12")
 
 	s.configure("rollups: [{match: other, kind: event, id: eventId}]")

@@ -49,6 +49,21 @@ var unreadable = []struct{ magic, advice string }{
 	{"\xfd7zXZ\x00", "this is compressed with xz, and only gzip is read: pipe it through xz -dc"},
 }
 
+// lookalikes are JSON files of whole series, which would pass for events and be silently wrong.
+var lookalikes = []struct {
+	start  *regexp.Regexp
+	advice string
+}{
+	{
+		regexp.MustCompile(`^(?:\[\s*\{|\{\s*[\r\n])[^{}]*"rollcall"\s*:\s*"export"`),
+		"this is an export that has been rewritten as a JSON array or indented, and it must have one object a line: pipe it through jq -c '[.] | flatten[]'",
+	},
+	{
+		regexp.MustCompile(`^\{\s*"metric"\s*:\s*\{.*\}\s*,\s*"(?:values|timestamps)"\s*:\s*\[`),
+		"each line is a series with lists of values and timestamps, as VictoriaMetrics exports them: convert it to Prometheus's text, as docs/importing.md shows",
+	},
+}
+
 const number = `[-+]?(?:[\d.]+(?:[eE][-+]?\d+)?|(?i:nan|inf))`
 
 var (
@@ -133,6 +148,11 @@ func (o *Options) resolve(head []byte) (format Format, err error) {
 	isWhole := len(head) < headBytes
 	if head = bytes.TrimLeft(head, " \t\r\n"); len(head) == 0 && isWhole {
 		return Detect, errEmpty
+	}
+	for _, l := range lookalikes {
+		if o.Format != Events && l.start.Match(head) {
+			return Detect, errors.New(l.advice)
+		}
 	}
 	if o.Format != Detect {
 		return o.Format, nil

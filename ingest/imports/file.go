@@ -107,10 +107,11 @@ func inflate(src io.Reader) (io.Reader, error) {
 	return inflated, nil
 }
 
-// digest is keyed, so that it cannot be used to test a guess at the file's folded values.
+// digest is keyed, so that it cannot be used to test a guess at the file's folded values. How dates
+// and numbers are spelled is left out: read another way, they are still the same events.
 func (imp *Import) digest(content *xxh3.Hasher) string {
 	o := &imp.opts
-	fields := []string{o.Metric, strings.ToLower(cmp.Or(o.Fields.Time, "timestamp")), strings.ToLower(o.Fields.Value), o.Fields.Dates, o.Fields.Decimal}
+	fields := []string{o.Metric, strings.ToLower(cmp.Or(o.Fields.Time, "timestamp")), strings.ToLower(o.Fields.Value)}
 	hi, lo := imp.importer.db.SketchKey().Hash128(fmt.Appendf(nil, "%x %q", content.Sum128().Bytes(), fields))
 	return fmt.Sprintf("%016x%016x", hi, lo)
 }

@@ -6,7 +6,7 @@
 // a file streams by, and nothing that they fold is ever written. They commit batches of bounded
 // size to the stage, which no query sees before [Import.Commit]. A bad row ends the import.
 //
-// The digest is of a file's content and of the options that give it meaning. By it the
+// The digest is of a file's content and of the metric and fields that it is read as. By it the
 // store knows a file of events that it has counted before.
 package imports
 

@@ -132,6 +132,7 @@ func (im *importer) reportFile(f *rollcallv1.ImportedFile) {
 	}
 	if f.Repeat {
 		im.say("%s: imported before, so it does not count again.", f.Name)
+		im.note("%s: to correct it, or to bring back a part that was deleted, import it with --replace", f.Name)
 		return
 	}
 	if f.Exemplars > 0 {
