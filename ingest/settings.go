@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // Settings are the options that can change while the server runs.
@@ -13,9 +14,9 @@ type Settings struct {
 	// Rules must be valid. The first that matches a series applies.
 	Rules    []downsample.Rule
 	Replicas Replicas
-	// MaxIDs bounds the event IDs and requests that are remembered; zero means 25 million.
+	// MaxIDs bounds the event IDs and requests that are remembered; zero means 25 million, or what the memory budget allows.
 	MaxIDs int
-	// MaxInputs bounds the counters and targets that are remembered; zero means 12 million.
+	// MaxInputs bounds the counters and targets that are remembered; zero means 12 million, likewise.
 	MaxInputs int
 }
 
@@ -45,13 +46,13 @@ type policy struct {
 	load *Load
 }
 
-func newPolicy(s Settings) *policy {
+func newPolicy(s Settings, limits tsdb.Limits) *policy {
 	p := &policy{
 		rules:       compileRules(s.Rules),
 		plainEvents: &compileRules([]downsample.Rule{{Kind: downsample.KindEvent}})[0],
 		replicas:    s.Replicas,
-		maxIDs:      cmp.Or(s.MaxIDs, 25_000_000),
-		maxInputs:   cmp.Or(s.MaxInputs, 12_000_000),
+		maxIDs:      cmp.Or(s.MaxIDs, min(25_000_000, limits.IDs)),
+		maxInputs:   cmp.Or(s.MaxInputs, min(12_000_000, limits.Inputs)),
 	}
 	if p.replicas.Target == nil {
 		p.replicas.Target = []string{"cluster", "job", "instance"}
@@ -73,7 +74,7 @@ func (p *policy) followsTargets() bool { return p.replicas.Label != "" || p.coun
 
 // Reload changes the settings, from each writer's next batch on.
 func (in *Ingester) Reload(s Settings) {
-	p := newPolicy(s)
+	p := newPolicy(s, in.db.Limits())
 	_, inputs := in.db.Remembered()
 	p.followsCounters = inputs > 0
 	in.policy.Store(p)

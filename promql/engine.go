@@ -38,7 +38,7 @@ type Options struct {
 	Timeout       time.Duration // 2m
 	Lookback      time.Duration // 5m
 	MaxConcurrent int           // 20
-	MaxMemory     int64         // bytes a query; 1 GiB
+	MaxMemory     int64         // bytes a query; 1 GiB, and at most what the store's budget gives them all
 	Logger        *slog.Logger
 
 	// experimental turns on all that Prometheus's own test scripts assume.
@@ -60,7 +60,7 @@ func NewEngine(db *tsdb.DB, opts Options) *Engine {
 	opts.Timeout = cmp.Or(opts.Timeout, 2*time.Minute)
 	opts.Lookback = cmp.Or(opts.Lookback, 5*time.Minute)
 	opts.MaxConcurrent = cmp.Or(opts.MaxConcurrent, 20)
-	opts.MaxMemory = cmp.Or(opts.MaxMemory, 1<<30)
+	opts.MaxMemory = min(cmp.Or(opts.MaxMemory, 1<<30), db.Limits().QueryBytes)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 
 	functions := maps.Clone(parser.Functions)

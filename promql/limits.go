@@ -86,12 +86,12 @@ func checkSubqueries(node parser.Node, g grid) error {
 	return nil
 }
 
-// reserve counts bytes against the query's memory.
+// reserve counts bytes against the query's memory, and that of all queries.
 func (p *planner) reserve(bytes int) error {
 	if p.memory.Add(int64(bytes)) > p.engine.opts.MaxMemory {
 		return p.outOfMemory()
 	}
-	return nil
+	return p.snapshot.Memory.Take(bytes)
 }
 
 func (p *planner) outOfMemory() error {

@@ -3,6 +3,8 @@ package tsdb
 import (
 	"math"
 	"sync"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // The memory budget is divided into fixed shares, so that a flood of one kind starves
@@ -17,7 +19,8 @@ const (
 	ledgerShare = 0.08 // remembered IDs, and as much for counters' inputs
 
 	// programBytes is what the process takes before it holds any data.
-	programBytes = 48 << 20
+	programBytes    = 48 << 20
+	leastQueryBytes = 8 << 20
 )
 
 // What an entry of the ledger takes, with its checkpoint, and a series with ordinary labels.
@@ -52,12 +55,13 @@ func (db *DB) Limits() Limits {
 		Series:     int(db.share(seriesShare) / bytesPerSeries),
 		IDs:        int(db.share(ledgerShare) / bytesPerID),
 		Inputs:     int(db.share(ledgerShare) / bytesPerInput),
-		QueryBytes: db.share(queryShare),
+		QueryBytes: max(db.share(queryShare), leastQueryBytes),
 	}
 }
 
 // budget is the state of keeping to the memory budget.
 type budget struct {
+	queries  view.Pool
 	lastRun  lastRun
 	recalled sync.Once
 	// These are under writeMu.

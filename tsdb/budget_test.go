@@ -156,7 +156,8 @@ func TestHistoryWithChurnLoadsAtAnySpeed(t *testing.T) {
 
 func TestForgettingKeepsTheAliasesOfTheRest(t *testing.T) {
 	s := newStore(t, tsdb.Options{})
-	s.flood(0, 300)
+	_, err := s.flood(0, 300)
+	s.must(err)
 	s.scrape(300)
 	s.now.Add(20 * minute)
 	s.scrape(300)
@@ -204,7 +205,7 @@ func TestMergesOfMoreSeriesThanFitAnswerAsOneBlockWould(t *testing.T) {
 				if s.compact(); !slices.Equal(files, s.files(".raw")) {
 					t.Errorf("merged blocks were merged again: %v, then %v", files, s.files(".raw"))
 				}
-				totals, err := s.totals()
+				totals, err := s.totals(named("b"), labels.MustNewMatcher(labels.MatchEqual, "job", "db"))
 				s.must(err)
 				s.now.Add(day + 14*hour)
 				s.compact()
@@ -265,5 +266,28 @@ func TestAnImportOfMoreSeriesThanFitRefusesNoneAndTakesNoRoom(t *testing.T) {
 	s.compact()
 	if series, _ := s.count("requests"); series != 5000 {
 		t.Fatalf("%d series were imported", series)
+	}
+}
+
+func TestDeletingAFloodFreesItsRoomAtOnce(t *testing.T) {
+	s := newStore(t, tight)
+	s.scrape(300)
+	first, _ := s.flood(0, 5000)
+	s.now.Add(2 * minute)
+	_, err := s.Delete(t.Context(), tsdb.Deletion{Selectors: [][]*labels.Matcher{{named("requests")}}, Span: downsample.Always})
+	s.must(err)
+	if second, _ := s.flood(5000, 10_000); second < first*9/10 {
+		t.Errorf("%d series were accepted, and %d after they were deleted", first, second)
+	}
+	s.scrape(300)
+}
+
+func TestOldSeriesCountAsStoppedAfterARestartToo(t *testing.T) {
+	s := newStore(t, tight)
+	s.scrape(100)
+	s.seal()
+	s.restart()
+	if _, refusal := s.send("requests", "user_id", 0, 5000, epoch-hour); refusal != nil {
+		t.Fatal(refusal)
 	}
 }

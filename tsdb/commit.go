@@ -77,7 +77,7 @@ func (b *Batch) commit() (*wal.Log, error) {
 		return nil, unavailable(err)
 	}
 	err = applyRecord(db.active.head, samples, nil)
-	db.budget.clock.observe(db.active.head.Stats().Span, db.now())
+	db.budget.clock.observe(db.active.head.Stats().Span, db.now(), db.budget.lastRun)
 	return db.active.log, err
 }
 

@@ -223,6 +223,7 @@ func (db *DB) Snapshot() (*view.Snapshot, error) {
 	blocks, gaps := db.served()
 	snapshot := view.NewSnapshot(blocks, append(heads, view.Head{Head: db.active.head, Layer: db.active.id}))
 	snapshot.Tombstones, snapshot.Gaps, snapshot.Ignored = db.manifest.Tombstones, gaps, db.ignoredLabel
+	snapshot.Memory = db.budget.queries.NewClaim()
 	return snapshot, nil
 }
 

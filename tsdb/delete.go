@@ -62,6 +62,7 @@ func (db *DB) bury(tombstones []view.Tombstone) error {
 	for i := range tombstones {
 		tombstones[i].Layer = layer
 	}
+	db.markDeleted(tombstones)
 	publish := func() error {
 		if err := db.rotate(); err != nil {
 			return err

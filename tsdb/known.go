@@ -7,6 +7,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -19,15 +20,19 @@ const (
 // A sampleClock tells the present as senders have it. That is the wall clock's, unless all
 // samples are old: then it runs on from the newest, so that history can be loaded at any speed.
 type sampleClock struct {
-	lag, setAt int64
-	isSet      bool
+	lag int64
+	// It is set by the first write since the start.
+	setAt int64
+	isSet bool
 }
 
-func (c *sampleClock) observe(samples downsample.Span, now int64) {
+func (c *sampleClock) observe(samples downsample.Span, now int64, before lastRun) {
 	switch lag := max(0, now-samples.Hi); {
 	case samples.Empty():
 	case c.isSet:
 		c.lag = min(c.lag, lag)
+	case before.sealedAt != 0:
+		*c = sampleClock{min(lag, before.sealedAt-before.newest), now, true}
 	default:
 		*c = sampleClock{lag, now, true}
 	}
@@ -135,6 +140,19 @@ func recallFrom(b *block.Block, seen downsample.Span, catalog *head.Catalog, lim
 		if seen.Contains(contents.Life(id).Hi) && head.Bytes(catalog.Size()) < limit {
 			set = contents.Index.AppendSet(set[:0], id)
 			catalog.Add(set, Alias{})
+		}
+	}
+}
+
+// markDeleted has the series that are deleted up to the present count as stopped, so
+// that deleting a flood frees its room at once. It runs under writeMu.
+func (db *DB) markDeleted(tombstones []view.Tombstone) {
+	db.budget.review = review{}
+	db.stopped()
+	for _, t := range tombstones {
+		if t.Span.Hi >= db.present()-reviewInterval {
+			// At worst they stop by themselves.
+			_ = db.active.head.Catalog.MarkStopped(t.Match)
 		}
 	}
 }

@@ -55,6 +55,7 @@ func open(folder vfs.FS, opts Options, loadKey func(*DB) error) (*DB, error) {
 	db := &DB{fs: folder, opts: opts, lock: lock, stop: stop, closedThrough: downsample.Never}
 	db.wakeSealer, db.wakeMaintainer, db.scrubbedAt = make(chan struct{}, 1), make(chan struct{}, 1), db.now()
 	db.retention.Store(&opts.Retention)
+	db.budget.queries.Limit, db.budget.queries.Busy = db.Limits().QueryBytes, ErrUnavailable
 	if err = db.load(); err == nil {
 		err = loadKey(db)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -87,4 +88,33 @@ func TestAFoldedCounterThatWasIdleMayRiseDuringAFlood(t *testing.T) {
 	s.write(series(samples(now.Add(10*time.Second), 8), "__name__", "logins", "user", "ann"))
 	s.tryWrite(series(samples(now, 1, 1, 2), "__name__", "logins", "site", strings.Repeat("new", 300), "user", "bob")).expect(http.StatusBadRequest, "refused 3 ")
 	s.expectTable("sum(increase(logins[5m]))", at(now.Add(time.Minute)), table{"{}": "3"})
+}
+
+func TestAQueryPastTheBudgetFailsAlone(t *testing.T) {
+	s, now := start(t, ""), time.Now().Truncate(time.Second)
+	s.write(many(0, 60_000, now, 1, "requests", "user_id")...)
+	s.write(many(0, 10_000, now, 1, "up", "instance")...)
+	s.compact()
+	s.opts.Memory = 2 << 20
+	s.restart()
+	// Were their memory not given back, the later ones would find none.
+	for range 5 {
+		s.queryRange("count(requests)", at(now)).expect(http.StatusUnprocessableEntity, "8 MiB", "--memory")
+		s.get("series", "match[]", "requests").expect(http.StatusUnprocessableEntity, "--memory")
+		s.expectTable("count(up)", at(now), table{"{}": "10000"})
+	}
+	// These fit one at a time.
+	var asking sync.WaitGroup
+	for range 4 {
+		asking.Go(func() { s.get("series", "match[]", "up").expect(http.StatusOK, "secret9999") })
+	}
+	asking.Wait()
+}
+
+func TestAFloodOfACountersInputsStaysWithinTheBudget(t *testing.T) {
+	s := startTight(t, "rollups: [{match: logins, kind: counter, unique: [user]}]", nil)
+	r := s.tryWrite(many(0, 2000, time.Now(), 1, "logins", "user")...).expect(http.StatusBadRequest, "limits.counter_inputs")
+	if strings.Contains(r.body, "secret") {
+		t.Errorf("the refusal quotes a folded value: %s", r.body)
+	}
 }

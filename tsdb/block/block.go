@@ -191,6 +191,10 @@ func (b *Block) readContents() (*Contents, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Its checksum has read all of it, and a query may need little.
+	if size > maxCompressedContents {
+		b.Evict()
+	}
 	r := codec.NewReader(data)
 	c := &Contents{block: b}
 	c.Index, err = index.NewReader(r.Bytes())

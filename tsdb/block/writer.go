@@ -36,6 +36,9 @@ var KeepAll = Cutoffs{downsample.Never, downsample.Never}
 // A Writer writes a block, series by series, and makes their rollups. For each,
 // call Begin, add its data in time order, and call End.
 type Writer struct {
+	// OneOfMany keeps even a small index from being compressed, since once inflated it stays in memory.
+	OneOfMany bool
+
 	fs        vfs.FS
 	meta      Meta
 	raw, roll fileWriter
@@ -287,7 +290,7 @@ func (w *Writer) Finish(view *index.View) (Meta, error) {
 		w.days[end].flush()
 		rest = codec.AppendBytes(binary.AppendVarint(rest, end), w.days[end].directory)
 	}
-	compress := w.meta.Compacted && len(labels)+len(rest) <= maxCompressedContents
+	compress := w.meta.Compacted && !w.OneOfMany && len(labels)+len(rest) <= maxCompressedContents
 	size := w.roll.frame(compress, binary.AppendUvarint(nil, uint64(len(labels))), labels, rest)
 	w.roll.write(append(binary.LittleEndian.AppendUint64(nil, uint64(size)), magic...))
 

@@ -113,6 +113,7 @@ func (m *merger) finish() error {
 // add writes a slice of the series.
 func (m *merger) add(ctx context.Context, sel *view.Selection) error {
 	if m.table.Size().Bytes() > m.tableBytes {
+		m.writer.OneOfMany = true
 		if err := m.finish(); err != nil {
 			return err
 		}

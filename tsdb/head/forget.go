@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 )
@@ -90,4 +91,19 @@ func (c *Catalog) Without(gone Subset) *Catalog {
 		}
 	}
 	return next
+}
+
+// MarkStopped has the reviewed series that match count as never seen. Only the writer may ask.
+func (c *Catalog) MarkStopped(matchers []*labels.Matcher) error {
+	segments, err := c.Segments()
+	for i := 0; i < len(segments) && err == nil; i++ {
+		var ids []uint32
+		ids, err = segments[i].Select(matchers)
+		for _, id := range ids {
+			if id += segments[i].First; int(id) < len(c.lastSeen) {
+				c.lastSeen[id] = 0
+			}
+		}
+	}
+	return err
 }

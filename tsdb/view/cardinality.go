@@ -40,6 +40,9 @@ func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, er
 		reader, id := sel.named(i)
 		reader.EachLabel(id, func(name, value string) { series[labels.Label{Name: name, Value: value}]++ })
 		all = all.Hull(sel.Span(i))
+		if err := s.Memory.selects(sel.bytes() + bytesPerLabels*len(series)); err != nil {
+			return Cardinality{}, err
+		}
 	}
 	byMetric, values, bytes, byPair := map[string]uint64{}, map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
 	for pair, n := range series {

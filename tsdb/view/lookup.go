@@ -24,6 +24,7 @@ func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers [
 		return nil, err
 	}
 	var all []string
+	var counted, textBytes int
 	// One whole part answers for all that have its index.
 	whole := map[indexKey]*part{}
 	for i, p := range parts {
@@ -38,6 +39,13 @@ func (s *Snapshot) collect(ctx context.Context, span downsample.Span, matchers [
 		}
 		found, err := find(p, whole[p.key] == p, all)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		for _, text := range found {
+			textBytes += len(text)
+		}
+		counted += len(found)
+		if err := s.Memory.selects((len(all) + len(found)) * (bytesPerValue + textBytes/max(1, counted))); err != nil {
 			return nil, err
 		}
 		all = union(all, found)

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -112,7 +113,7 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 	}
 	reader := sel.NewReader()
 	q.readers = append(q.readers, reader)
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), q.Memory.selects(sel.bytes()+bytesPerLabels*len(sel.Series))); err != nil {
 		return storage.ErrSeriesSet(err)
 	}
 	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series)), warnings: q.gapsWithin(span)}

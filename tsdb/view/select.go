@@ -104,11 +104,18 @@ func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (
 		return nil, err
 	}
 	matchers = s.heeded(matchers)
+	return s.gather(parts, sources, span, func(p *part) ([]uint32, error) { return p.index.Select(matchers) })
+}
+
+// gather makes a selection of the series that find gives. It asks once for the parts that share an index.
+func (s *Snapshot) gather(parts []part, sources int, span downsample.Span, find func(*part) ([]uint32, error)) (*Selection, error) {
 	byKey := make(map[indexKey]*matches, 2)
 	var all []*matches
-	for _, p := range parts {
+	members := 0
+	for i := range parts {
+		p := &parts[i]
 		if byKey[p.key] == nil {
-			ids, err := p.index.Select(matchers)
+			ids, err := find(p)
 			if err != nil {
 				return nil, err
 			}
@@ -117,10 +124,15 @@ func (s *Snapshot) selectAny(span downsample.Span, matchers []*labels.Matcher) (
 			}
 		}
 		byKey[p.key].parts++
+		members += len(byKey[p.key].ids)
+		if err := s.Memory.selects(bytesPerMember * members); err != nil {
+			return nil, err
+		}
 	}
 
 	sel := &Selection{parts: parts}
-	if err := sel.join(all, sources > 1 && len(all) > 1); err != nil {
+	reserve := func(series int) error { return s.Memory.selects(bytesPerMember*members + bytesPerSeries*series) }
+	if err := sel.join(all, sources > 1 && len(all) > 1, reserve); err != nil {
 		return nil, err
 	}
 	for lo := 0; lo < len(parts); {
@@ -155,11 +167,14 @@ func (sel *Selection) addMembers(lo, hi int, found *matches, span downsample.Spa
 
 // join numbers the series that were found, and leaves each room for a member from every
 // part that names it. Unless byLabels is set, no series is in two of the indexes.
-func (sel *Selection) join(all []*matches, byLabels bool) (err error) {
+func (sel *Selection) join(all []*matches, byLabels bool, reserve func(series int) error) (err error) {
 	if len(all) == 0 {
 		return nil
 	}
 	most := len(slices.MaxFunc(all, func(a, b *matches) int { return len(a.ids) - len(b.ids) }).ids)
+	if err := reserve(most); err != nil {
+		return err
+	}
 	sel.Series = make([]Series, 0, most)
 	var (
 		numbering index.Numbering
@@ -185,6 +200,9 @@ func (sel *Selection) join(all []*matches, byLabels bool) (err error) {
 			}
 			found.numbers[i] = number
 			sel.Series[number].hi += found.parts
+		}
+		if err := reserve(len(sel.Series)); err != nil {
+			return err
 		}
 	}
 	var room int32

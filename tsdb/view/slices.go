@@ -1,7 +1,6 @@
 package view
 
 import (
-	"slices"
 	"sort"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -30,7 +29,7 @@ func (s *Snapshot) EachSlice(members int, do func(*Selection) error) error {
 				}
 			}
 		}
-		sel, err := gather(parts, sources, downsample.Always, func(p *part) (ids []uint32, _ error) {
+		sel, err := s.gather(parts, sources, downsample.Always, func(p *part) (ids []uint32, _ error) {
 			from := next[p.key]
 			n := sort.Search(p.index.Len()-from, func(i int) bool {
 				set = p.index.AppendSet(set[:0], uint32(from+i))
@@ -49,38 +48,4 @@ func (s *Snapshot) EachSlice(members int, do func(*Selection) error) error {
 			return err
 		}
 	}
-}
-
-// gather makes a selection of the series that find gives. It asks once for the parts that share an index.
-func gather(parts []part, sources int, span downsample.Span, find func(*part) ([]uint32, error)) (*Selection, error) {
-	byKey := make(map[indexKey]*matches, 2)
-	var all []*matches
-	for i := range parts {
-		p := &parts[i]
-		if byKey[p.key] == nil {
-			ids, err := find(p)
-			if err != nil {
-				return nil, err
-			}
-			if byKey[p.key] = (&matches{index: p.index, ids: ids}); len(ids) > 0 {
-				all = append(all, byKey[p.key])
-			}
-		}
-		byKey[p.key].parts++
-	}
-
-	sel := &Selection{parts: parts}
-	if err := sel.join(all, sources > 1 && len(all) > 1); err != nil {
-		return nil, err
-	}
-	for lo := 0; lo < len(parts); {
-		hi := lo + 1
-		for hi < len(parts) && parts[hi].key == parts[lo].key {
-			hi++
-		}
-		sel.addMembers(lo, hi, byKey[parts[lo].key], span)
-		lo = hi
-	}
-	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.lo == s.hi })
-	return sel, nil
 }

@@ -34,6 +34,8 @@ type Snapshot struct {
 	Gaps       []Gap
 	// Ignored names a label whose matchers are ignored.
 	Ignored string
+	// Memory is charged for what is selected, and released by Close.
+	Memory *Claim
 }
 
 // A Head is a head with the layer of its log.
@@ -57,6 +59,7 @@ func (s *Snapshot) Close() error {
 		err = errors.Join(err, b.Release())
 	}
 	s.blocks = nil
+	s.Memory.release()
 	return err
 }
 
@@ -112,6 +115,7 @@ type indexKey struct {
 // parts opens the sources that overlap a span, and counts them.
 func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err error) {
 	parts = make([]part, 0, 8)
+	burialBytes := 0
 	for _, b := range s.blocks {
 		if !b.Span.Overlaps(span) {
 			continue
@@ -122,6 +126,10 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 		}
 		parts = append(parts, part{index: contents.Index, key: indexKey{digest: b.IndexDigest}, span: b.Span, block: contents})
 		if err := parts[len(parts)-1].bury(s.Tombstones, max(b.Layer, b.PurgedThrough)); err != nil {
+			return nil, 0, err
+		}
+		burialBytes += 4 * len(parts[len(parts)-1].burialOf)
+		if err := s.Memory.selects(burialBytes); err != nil {
 			return nil, 0, err
 		}
 		sources++

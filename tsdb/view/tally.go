@@ -59,7 +59,7 @@ func (s *Snapshot) addUp(ctx context.Context, tally *Tally, t *Tombstone) error 
 		ids, err = parts[i].index.Select(t.Match)
 		matched += len(ids)
 	}
-	step := max(1, buckets/(1+matched/tallyStep))
+	step := max(1, buckets/(1+matched/s.Memory.fitting(tallyStep)))
 	for lo := 0; lo < buckets && err == nil; lo += step {
 		matchers := slices.Clip(t.Match)
 		if step < buckets {

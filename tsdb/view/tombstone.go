@@ -142,7 +142,8 @@ func (p *part) shownLife(id uint32, life *raw.Life, span downsample.Span) bool {
 func (s *Snapshot) Buried() (tombstones, blocks []uint64, err error) {
 	for i := range s.Tombstones {
 		one := *s
-		one.Tombstones = s.Tombstones[i : i+1]
+		// Purging is never refused, since it is what frees queries of the tombstones.
+		one.Tombstones, one.Memory = s.Tombstones[i:i+1], nil
 		t := &one.Tombstones[0]
 		parts, _, err := one.parts(t.Reach())
 		if err != nil {

@@ -7,6 +7,9 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
+// The pages that have been replayed are given back every so many bytes.
+const evictStep = 4 << 20
+
 // Flaws are the parts of a log that [Replay] could not read.
 type Flaws struct {
 	// Damaged are the offsets of bad frames that had been durable. They are passed over.
@@ -42,6 +45,9 @@ func Replay(fs vfs.FS, name string, apply func(record []byte) error) (flaws Flaw
 			return flaws, nil
 		case wasIntact:
 			flaws.Damaged = append(flaws.Damaged, offset)
+		}
+		if next/evictStep > offset/evictStep {
+			mapping.Evict()
 		}
 		offset, wasIntact = next, intact
 	}
