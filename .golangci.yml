@@ -1,4 +1,4 @@
-# Both modules are linted with this file, tests included.
+# Every module is linted with this file, tests included.
 version: "2"
 
 run:
@@ -86,12 +86,15 @@ linters:
             - github.com/rollcall-tsdb/rollcall/tsdb
           deny:
             - { pkg: github.com/rollcall-tsdb/rollcall, desc: "api imports only ingest, promql, tsdb and downsample" }
-        leaves:
-          files: ["${config-path}/internal/config/**", "${config-path}/internal/testkit/**", "!$test"]
+        config:
+          files: ["${config-path}/internal/config/**", "!$test"]
           list-mode: lax
-          allow: [github.com/rollcall-tsdb/rollcall/downsample]
+          allow:
+            - github.com/rollcall-tsdb/rollcall/api/access
+            - github.com/rollcall-tsdb/rollcall/downsample
+            - github.com/rollcall-tsdb/rollcall/tsdb$
           deny:
-            - { pkg: github.com/rollcall-tsdb/rollcall, desc: config and testkit import only downsample }
+            - { pkg: github.com/rollcall-tsdb/rollcall, desc: config imports only the packages whose settings it reads }
         server:
           files: ["$all", "!${config-path}/cmd/**", "!$test"]
           list-mode: lax

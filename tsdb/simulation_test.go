@@ -49,6 +49,7 @@ func TestSimulationAgreesWithModel(t *testing.T) {
 	}
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			inFakeTime(t, func(t *testing.T) {
 				r := rand.New(rand.NewPCG(seed, 0))
 				s := &simulation{store: newStore(t, tsdb.Options{HeadBytes: pick(r, 1, 0)}), Rand: r, horizon: -hour, faulty: seed&1 != 0, expiring: seed&2 != 0}

@@ -9,12 +9,5 @@
 // set is its pairs in order of name. An index numbers its pairs in sorted order,
 // so the values of one name are a range, and so are those with one prefix.
 //
-//	index     four lists, each led by its size (uvarint): names, values, postings, series
-//	list      count (uint32), where each item ends (uint32 each), the items
-//	names     the name's first pair (uint32), then the name
-//	values    each pair's value
-//	postings  each pair's series: 0 and gaps (uvarints) for a few, or 1, the first (uint32) and a roaring bitmap
-//	series    the gaps between each series' pairs (uvarints)
-//
-// Fixed-size integers are little-endian.
+// docs/file-format.md has the layout.
 package index
