@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/prometheus/promql/parser"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/dryrun"
@@ -27,6 +28,11 @@ func (s statusService) GetStatus(context.Context, *rollcallv1.GetStatusRequest) 
 	status := &rollcallv1.GetStatusResponse{Version: s.opts.Build.Version, Demo: s.opts.Demo}
 	for _, rule := range s.opts.Ingester.Rules() {
 		status.Rules = append(status.Rules, describeRule(rule))
+	}
+	for _, r := range s.opts.Ingester.RecentRefusals() {
+		status.Refusals = append(status.Refusals, &rollcallv1.Refusal{
+			Time: timestamppb.New(r.Time), Protocol: r.Protocol, Writes: int64(r.Writes), Samples: int64(r.Samples), Reasons: r.Reasons,
+		})
 	}
 	return status, nil
 }

@@ -71,6 +71,7 @@ type source struct {
 	stored, refused, overBudget, duplicates, standby prometheus.Counter
 	// One broken sender must not flood the log.
 	logRefusal, logFailure rate.Sometimes
+	recent                 recentRefusals
 }
 
 const logInterval = 10 * time.Second

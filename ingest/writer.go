@@ -257,6 +257,7 @@ func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
 	if result.Refused > 0 {
 		src.refused.Add(float64(result.Refused))
 		src.overBudget.Add(float64(result.OverBudget))
+		src.recent.add(result.Refused, result.Reasons)
 		src.logRefusal.Do(func() {
 			w.in.logger.Warn("Refused part of a write", "protocol", src.protocol, "refused", result.Refused, "first", result.Reasons[0])
 		})
@@ -265,6 +266,7 @@ func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
 }
 
 func (w *Writer) logFailure(err error) {
+	w.source.recent.add(0, []string{err.Error()})
 	w.source.logFailure.Do(func() { w.in.logger.Warn("A write failed", "protocol", w.source.protocol, "err", err) })
 }
 

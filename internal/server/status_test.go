@@ -1,8 +1,11 @@
 package server
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -32,5 +35,39 @@ func TestStatusHasTheRulesInForce(t *testing.T) {
 		{"match": "revenue", "kind": "latest", "version": "revision"}]}`), want)
 	if got := s.status(); err != nil || !proto.Equal(got, want) {
 		t.Errorf("got %v\nwant %v (%v)", got, want, err)
+	}
+}
+
+func TestStatusHasTheLastRefusalsOfEachFormat(t *testing.T) {
+	s := start(t, "rollups: [{match: views, kind: event, unique: [user]}]")
+	s.send(http.MethodPost, "/api/v1/write", []byte("\xff not snappy")).expect(http.StatusBadRequest)
+	nextWeek := time.Now().AddDate(0, 0, 7).Unix()
+	refuse := func(page rune) {
+		point := fmt.Appendf(nil, `{"metric":"views","timestamp":%d,"value":1,"tags":{"page":"%c","user":"sesame"}}`, nextWeek, page)
+		s.send(http.MethodPost, "/api/put", point).expect(http.StatusBadRequest)
+	}
+	for page := 'a'; page <= 'z'; page++ {
+		refuse(page)
+	}
+	nextWeek++
+	refuse('m')
+
+	got := s.status().GetRefusals()
+	if len(got) != 21 || strings.Contains(fmt.Sprint(got), "sesame") {
+		t.Fatalf("got %v, want 20 of one format and 1 of another, with no folded value", got)
+	}
+	for place, want := range map[int]struct {
+		protocol, reason string
+		writes, samples  int64
+	}{
+		0:  {"opentsdb_http", `page="m"`, 2, 2},
+		1:  {"opentsdb_http", `page="z"`, 1, 1},
+		19: {"opentsdb_http", `page="g"`, 1, 1},
+		20: {"remote_write", "malformed", 1, 0},
+	} {
+		r := got[place]
+		if r.GetProtocol() != want.protocol || r.GetWrites() != want.writes || r.GetSamples() != want.samples || !strings.Contains(r.GetReasons()[0], want.reason) {
+			t.Errorf("refusal %d is %v, want %+v", place, r, want)
+		}
 	}
 }

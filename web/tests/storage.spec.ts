@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { config, fill } from "./data";
-import { card, expect, test } from "./fixtures";
+import { config, fill, markup } from "./data";
+import { button, card, expect, test } from "./fixtures";
 import type { Server } from "./server";
 
 const files = (server: Server, suffix: string) =>
@@ -26,6 +26,23 @@ test("it shows the partitions with the sizes of their files, and the rules", asy
     "rows of 1m, once per eventId",
   ]);
   await expect(card(page, "Damage set aside")).toHaveCount(0);
+});
+
+test("it lists imports and refusals as text, without folded values", async ({ page, own }) => {
+  await page.goto(`${(await own.start(config)).url}/#/storage`);
+  await expect(card(page, "Recently refused")).toContainText("Nothing has been refused");
+  own.run("import", "--metric", "orders", own.save("<b>orders.csv", "timestamp,shop\n2024-03-24T10:00:00Z,a\n"));
+  const tooFarAhead = Date.now() + 7 * 86_400_000;
+  const view = { metric: "pageviews", timestamp: tooFarAhead, value: 1, tags: { url: markup, userId: "sesame", eventId: "1" } };
+  await own.post("/api/put", view, "400");
+  await own.post("/api/put", view, "400");
+  await button(page, "Refresh").click();
+  await expect(card(page, "Imports").getByRole("row").last()).toContainText(/<b>orders.csv.*2024-03-24 11:0/);
+  await expect(card(page, "Recently refused").getByRole("row").last()).toContainText(
+    /2 samples in 2 writes.*ahead.*url="<img src=/,
+  );
+  await expect(page.locator("main")).not.toContainText("sesame");
+  await expect(page.locator("main img")).toHaveCount(0);
 });
 
 test("it reports damage", async ({ page, own }) => {
