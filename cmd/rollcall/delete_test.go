@@ -27,6 +27,7 @@ func TestDeleteSaysWhatItDeletes(t *testing.T) {
 	}
 
 	s.expectFailure("delete m", "admin.token")
+	s.expectFailure("delete m", "--token")
 	s.expectFailure(remove+"m --start=", "--start is empty")
 	s.expectFailure(remove+"m --end soon", "not a time")
 	s.expectFailure(remove+"m --start 5 --end 1", "before start")

@@ -85,7 +85,7 @@ func TestMessagesStoreWhatTheGeneratedCodeDecodes(t *testing.T) {
 		if err := want.addMessage(message); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := writer.Write(message, "", newNumbers(1<<20)); err != nil {
+		if _, _, err := writer.Write(message, "", newNumbers()); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -122,10 +122,10 @@ func TestAMessageWithMalformedEventsStoresNoSeries(t *testing.T) {
 	store := ingesttest.Open(t)
 	writer := NewMessageWriter(store.Ingester)
 	message := must(proto.Marshal(&rollcallv1.WriteRequest{Series: []*rollcallv1.Series{asMessage(one(now, 1, "__name__", "m"))}}))
-	if _, _, err := writer.Write(append(message, fieldEvents<<3|2, 1, 0xff), "", newNumbers(1<<20)); !errors.Is(err, ingest.ErrMalformed) {
+	if _, _, err := writer.Write(append(message, fieldEvents<<3|2, 1, 0xff), "", newNumbers()); !errors.Is(err, ingest.ErrMalformed) {
 		t.Errorf("got %v", err)
 	}
-	if _, _, err := writer.Write(nil, "", newNumbers(1<<20)); err != nil {
+	if _, _, err := writer.Write(nil, "", newNumbers()); err != nil {
 		t.Error(err)
 	}
 	store.Want()
@@ -133,7 +133,7 @@ func TestAMessageWithMalformedEventsStoresNoSeries(t *testing.T) {
 
 func TestKnownSeriesOfAMessageDoNotAllocate(t *testing.T) {
 	message, writer := encodeV1(scrape(0, 500, 2)...), NewMessageWriter(ingesttest.Open(t).Ingester)
-	if _, _, err := writer.Write(message, "", newNumbers(1<<20)); err != nil {
+	if _, _, err := writer.Write(message, "", newNumbers()); err != nil {
 		t.Fatal(err)
 	}
 	if n := testing.AllocsPerRun(20, func() { _ = writer.series.decode(message); writer.series.writer.Reset() }); n != 0 {
@@ -154,7 +154,7 @@ func FuzzMessage(f *testing.F) {
 		store, want := ingesttest.Open(t), expectation{samples: map[string]map[int64]string{}}
 		writer, oracleErr := NewMessageWriter(store.Ingester), want.addMessage(message)
 		for range 2 { // The series are known the second time.
-			switch _, _, err := writer.Write(message, "", newNumbers(1<<20)); {
+			switch _, _, err := writer.Write(message, "", newNumbers()); {
 			case errors.Is(err, ingest.ErrMalformed):
 				store.Want()
 			case err != nil:
@@ -168,4 +168,4 @@ func FuzzMessage(f *testing.F) {
 	})
 }
 
-func newNumbers(limit int64) *Numbers { return &Numbers{Held: new(atomic.Int64), Limit: limit} }
+func newNumbers() *Numbers { return &Numbers{Held: new(atomic.Int64), Limit: 1 << 20} }

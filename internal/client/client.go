@@ -25,6 +25,9 @@ type Client struct {
 	CAFile string
 }
 
+// Secret is the token without the line end that it keeps when a variable is filled from a file.
+func (c Client) Secret() string { return strings.TrimSpace(c.Token) }
+
 // TLSConfig returns the settings for an https URL.
 func (c Client) TLSConfig() (*tls.Config, error) {
 	if c.CAFile == "" {
@@ -90,8 +93,8 @@ func (c Client) send(ctx context.Context, method, target string, body []byte, he
 	if err != nil {
 		return nil, fmt.Errorf("--url: %w", errors.Unwrap(err))
 	}
-	if r.Header = header; c.Token != "" {
-		r.Header.Set("Authorization", "Bearer "+c.Token)
+	if r.Header = header; c.Secret() != "" {
+		r.Header.Set("Authorization", "Bearer "+c.Secret())
 	}
 	place := url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
 	sender, err := c.httpClient()

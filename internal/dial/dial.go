@@ -41,7 +41,7 @@ func Server(c client.Client) (*grpc.ClientConn, error) {
 	password, _ := u.User.Password()
 	return grpc.NewClient("passthrough:///"+net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)),
 		grpc.WithTransportCredentials(transport),
-		grpc.WithPerRPCCredentials(bearer(cmp.Or(c.Token, password))),
+		grpc.WithPerRPCCredentials(bearer(cmp.Or(c.Secret(), password))),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(rpc.MaxMessageBytes)),
 	)
 }
@@ -64,8 +64,12 @@ func Explain(err error) error {
 	switch {
 	case err == nil || !ok:
 		return err
+	case s.Code() == codes.Unavailable && strings.Contains(s.Message(), "server preface"):
+		return fmt.Errorf("no gRPC is spoken there; a server with TLS needs https:// in --url, and a proxy must pass HTTP/2 (%s)", s.Message())
 	case s.Code() == codes.Unavailable:
 		return fmt.Errorf("the server is unavailable: %s", s.Message())
+	case s.Code() == codes.Unauthenticated:
+		return fmt.Errorf("%s; give it with --token or ROLLCALL_TOKEN", s.Message())
 	default:
 		return errors.New(s.Message())
 	}

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -102,13 +103,15 @@ func TestEachRouteNeedsItsScope(t *testing.T) {
 	s.converse("put line 100 1\n")
 	s.send(http.MethodGet, main+"/api/v1/label/__name__/values", nil, append(bearer("sesame-read"), "Host", "metrics.example")...).expectData(`["line"]`)
 
-	for token, want := range map[string]codes.Code{"": codes.Unauthenticated, "sesame-write": codes.PermissionDenied, "sesame-admin": codes.OK} {
+	for token, want := range map[string]codes.Code{"": codes.Unauthenticated, "sesame-write": codes.PermissionDenied, "sesame-admin\n": codes.OK} {
 		conn := must(dial.Server(client.Client{URL: main, Token: token}))
 		if _, err := rollcallv1.NewAdminServiceClient(conn).Compact(t.Context(), &rollcallv1.CompactRequest{}); status.Code(err) != want {
 			t.Errorf("gRPC with %q: got %v, want %v", token, err, want)
 		}
 		conn.Close()
 	}
+
+	must(client.Client{URL: main, Token: "sesame-read\n"}.Get(t.Context(), "/api/v1/labels", nil)).Close()
 
 	s.mustReload("") // revoking every token opens nothing
 	s.send(http.MethodGet, main+"/api/v1/labels", nil, bearer("sesame-read")...).expect(http.StatusUnauthorized)
@@ -188,7 +191,10 @@ func TestStreamsEndWithTheirToken(t *testing.T) {
 		sender.Close()
 	}()
 	reply, err := s.client.Post("http://anyone:sesame-admin@"+s.Addr()+"/v1/imports", "", body)
-	if must(reply, err).Body.Close(); reply.StatusCode != http.StatusUnauthorized {
+	if err != nil {
+		t.Fatal(err)
+	}
+	if reply.Body.Close(); reply.StatusCode != http.StatusUnauthorized {
 		t.Errorf("the import got %s", reply.Status)
 	}
 	expectCode(t, write("after"), codes.Unauthenticated, "token")
@@ -230,6 +236,11 @@ func TestTLSServesEveryProtocolAndFollowsReloads(t *testing.T) {
 	conn := must(dial.Server(client.Client{URL: "https://" + s.Addr(), CAFile: first.CAFile}))
 	must(grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
 	conn.Close()
+	plain := must(dial.Server(client.Client{URL: "http://" + s.Addr()}))
+	defer plain.Close()
+	if _, err := grpc_health_v1.NewHealthClient(plain).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}); !strings.Contains(fmt.Sprint(dial.Explain(err)), "https://") {
+		t.Errorf("without TLS: %v", err)
+	}
 
 	lines := must(tls.Dial("tcp", s.OpenTSDBAddr(), trust))
 	defer lines.Close()
