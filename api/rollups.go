@@ -98,7 +98,7 @@ func (s rollupService) getAsJSON(c *call) error {
 // MergeRollups stores nothing of a document with a mistake, so that it can be
 // mended and sent again without counting a part twice.
 func (s rollupService) MergeRollups(ctx context.Context, r *rollcallv1.MergeRollupsRequest) (*rollcallv1.MergeRollupsResponse, error) {
-	writer := s.opts.Ingester.NewWriter(ingest.Events)
+	writer := s.opts.Ingester.NewWriter(ingest.OwnEvents)
 	if key := cmp.Or(r.GetIdempotencyKey(), rpc.IdempotencyKey(ctx)); key != "" {
 		writer.Once([]byte(rollcallv1.RollupService_MergeRollups_FullMethodName), []byte(key))
 	}

@@ -49,6 +49,9 @@ const (
 	PutJSON
 	// Events are events even if no rule matches them.
 	Events
+	// OwnSeries and OwnEvents are samples and events in the messages of Rollcall's own API, over gRPC or REST.
+	OwnSeries
+	OwnEvents
 )
 
 var dialects = [...]dialect{
@@ -57,6 +60,8 @@ var dialects = [...]dialect{
 	PutLines:     {protocol: "opentsdb_line", mergeRepeats: true},
 	PutJSON:      {protocol: "opentsdb_http", mergeRepeats: true},
 	Events:       {protocol: "events", alwaysEvents: true},
+	OwnSeries:    {protocol: "grpc"},
+	OwnEvents:    {protocol: "grpc", alwaysEvents: true},
 }
 
 type dialect struct {

@@ -22,7 +22,7 @@ type MessageWriter struct{ series, events *messageDecoder }
 
 // NewMessageWriter returns a MessageWriter that writes to in.
 func NewMessageWriter(in *ingest.Ingester) *MessageWriter {
-	return &MessageWriter{newMessageDecoder(in, ingest.RemoteWrite1, fieldSeriesV1), newMessageDecoder(in, ingest.Events, fieldEvents)}
+	return &MessageWriter{newMessageDecoder(in, ingest.OwnSeries, fieldSeriesV1), newMessageDecoder(in, ingest.OwnEvents, fieldEvents)}
 }
 
 // Write stores a message durably, and tells whether it asks for partial success. Its

@@ -74,6 +74,7 @@ func TestAStockClientWritesAndQueries(t *testing.T) {
 		Metadata: []*pb.Metadata{{Family: "load", Type: pb.MetricType_METRIC_TYPE_GAUGE, Help: "Load.", Unit: "ratio"}},
 	}, grpc.UseCompressor("gzip")))
 	expectMessage(t, written, &pb.WriteResponse{Samples: 3, Histograms: 1, Exemplars: 1})
+	s.send(http.MethodGet, "/metrics", nil).expect(http.StatusOK, `rollcall_ingest_samples_total{protocol="grpc"} 4`, `rollcall_ingest_samples_total{protocol="events"} 0`)
 	load.Exemplars = nil
 
 	s.inEveryState(func() {
