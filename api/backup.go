@@ -18,14 +18,15 @@ type backupService struct {
 }
 
 func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.BackupService_BackupServer) error {
-	backup, err := s.opts.DB.Backup(stream.Context())
+	backup, err := s.opts.DB.Backup(stream.Context(), r.Held)
 	if err != nil {
 		return err
 	}
 	defer backup.Close()
 	list := &rollcallv1.BackupResponse{KeyId: s.opts.DB.SketchKey().ID()}
-	if list.Gaps, err = s.gaps(); err != nil {
-		return err
+	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
+	for _, lost := range backup.Lost {
+		list.Gaps = append(list.Gaps, spell(max(lost.Lo+1, 0))+" to "+spell(lost.Hi))
 	}
 	var contents [][]byte
 	sent := map[string]bool{}
@@ -48,16 +49,4 @@ func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.Bac
 		}
 	}
 	return nil
-}
-
-func (s backupService) gaps() (gaps []string, err error) {
-	snapshot, err := s.opts.DB.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
-	for _, gap := range snapshot.Gaps {
-		gaps = append(gaps, spell(max(gap.Span.Lo+1, 0))+" to "+spell(gap.Span.Hi))
-	}
-	return gaps, snapshot.Close()
 }

@@ -19,7 +19,7 @@ const (
 
 var errTruncated = errors.New("results truncated due to limit")
 
-// An endpoint either responds to a call or returns an error.
+// An endpoint either responds to a call or returns an error. If that is of damage, it may be run again.
 type endpoint func(*call) error
 
 // A call is one request to the Prometheus API.
@@ -34,7 +34,7 @@ func (a *API) enveloped(serve endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		err := parseForm(w, r)
 		if err == nil {
-			err = serve(&call{params: params{form: r.Form}, w: w, r: r})
+			err = a.opts.DB.Retry(func() error { return serve(&call{params: params{form: r.Form}, w: w, r: r}) })
 		}
 		if err != nil {
 			a.fail(w, r, err)

@@ -49,16 +49,21 @@ func (s exportService) Export(r *rollcallv1.ExportRequest, stream rollcallv1.Exp
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	snapshot, err := s.opts.DB.Snapshot()
-	if err != nil {
+	var snapshot *view.Snapshot
+	var export *view.Export
+	if err := s.opts.DB.Retry(func() (err error) {
+		if snapshot, err = s.opts.DB.Snapshot(); err != nil {
+			return err
+		}
+		if export, err = snapshot.Export(q); err != nil {
+			return errors.Join(err, snapshot.Close())
+		}
+		return nil
+	}); err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	export, err := snapshot.Export(q)
-	if err != nil {
-		return err
-	}
-	if err := stream.Send(&rollcallv1.ExportResponse{Survey: s.survey(snapshot, export)}); err != nil {
+	if err := stream.Send(&rollcallv1.ExportResponse{Survey: s.survey(export)}); err != nil {
 		return err
 	}
 	out := exportStream{stream: stream, export: export, next: new(rollcallv1.ExportResponse)}
@@ -133,7 +138,7 @@ func (s exportService) exportQuery(r *rollcallv1.ExportRequest) (q view.ExportQu
 	return q, nil
 }
 
-func (s exportService) survey(snapshot *view.Snapshot, e *view.Export) *rollcallv1.ExportSurvey {
+func (s exportService) survey(e *view.Export) *rollcallv1.ExportSurvey {
 	survey := &rollcallv1.ExportSurvey{KeyId: s.opts.DB.SketchKey().ID(), Steps: e.Steps}
 	name := func(metrics *[]string, series *view.ExportedSeries) {
 		if metric := series.Labels.Get(model.MetricNameLabel); len(*metrics) < metricsNamed && !slices.Contains(*metrics, metric) {
@@ -159,11 +164,7 @@ func (s exportService) survey(snapshot *view.Snapshot, e *view.Export) *rollcall
 		}
 	}
 	survey.Labels, survey.Sketched = slices.Sorted(maps.Keys(names)), slices.Sorted(maps.Keys(sketched))
-	for _, gap := range snapshot.Gaps {
-		if gap.Span.Overlaps(downsample.Closed(e.Start, e.End)) {
-			survey.Warnings = append(survey.Warnings, gap.Error())
-		}
-	}
+	survey.Warnings = slices.Sorted(maps.Keys(e.Warnings))
 	return survey
 }
 

@@ -174,10 +174,11 @@ func (a *API) queryExemplars(c *call) error {
 	if len(selectors) == 0 {
 		return constant("[]")(c)
 	}
-	results, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
+	results, warnings, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
 	if err != nil {
 		return err
 	}
+	c.notes = warnings
 	c.respond(func(out *promjson.Writer) { out.Exemplars(results) })
 	return nil
 }

@@ -16,6 +16,9 @@ const Exposition = RemoteWrite2
 // a request, it fails as a whole at a bad row. It is for one goroutine.
 type Load struct {
 	*Ingester
+	// Replaces is set, before the first write, if the import replaces.
+	Replaces bool
+
 	counts Counts
 	source []byte
 }

@@ -177,7 +177,11 @@ func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
 	defer leave()
 
 	started := time.Now()
-	result, err := e.run(ctx, r)
+	var result *Result
+	err = e.db.Retry(func() (err error) {
+		result, err = e.run(ctx, r)
+		return err
+	})
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("query stopped after %s: %w", time.Since(arrived).Round(time.Millisecond), ctx.Err())

@@ -1,10 +1,14 @@
 package tsdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
@@ -13,6 +17,8 @@ import (
 // order, they are a data folder. The last is the manifest, without which no server starts on it.
 type Backup struct {
 	Files []BackupFile
+	// Lost are the spans in which damage has cost the store data.
+	Lost []downsample.Span
 
 	held []io.Closer
 }
@@ -38,55 +44,67 @@ func (b *Backup) Close() (err error) {
 }
 
 // Backup returns all that has been committed, with the sketch key. Writes and compaction go on meanwhile.
-func (db *DB) Backup(ctx context.Context) (*Backup, error) {
+// The blocks are read through first, and salvaged if they are damaged, but for those of whose files
+// held has the sizes, by digest.
+func (db *DB) Backup(ctx context.Context, held map[string]int64) (*Backup, error) {
 	if err := db.Seal(ctx); err != nil {
 		return nil, err
 	}
-	backup := new(Backup)
-	if err := db.pin(backup); err != nil {
-		return nil, errors.Join(err, backup.Close())
+	for {
+		backup := new(Backup)
+		blocks, err := db.pin(backup)
+		for _, b := range blocks {
+			if held[b.Digests[0]] != b.RawBytes || held[b.Digests[1]] != b.RollupBytes {
+				_ = b.Scrub(ctx) // the block keeps what it finds
+			}
+		}
+		if err = cmp.Or(err, ctx.Err()); err == nil && !slices.ContainsFunc(blocks, isDamaged) {
+			return backup, nil
+		}
+		if err = errors.Join(err, backup.Close()); err != nil {
+			return nil, err
+		}
+		if err := db.mend(ctx, db.firstDamage); err != nil {
+			return nil, unavailable(fmt.Errorf("a damaged block cannot be salvaged yet: %w", err))
+		}
 	}
-	return backup, nil
 }
 
-func (db *DB) pin(backup *Backup) error {
+// pin fills a backup, and returns the blocks that it holds.
+func (db *DB) pin(backup *Backup) ([]*block.Block, error) {
 	db.publishMu.Lock()
 	defer db.publishMu.Unlock()
 	db.mu.RLock()
-	defer db.mu.RUnlock()
-	if db.closed {
-		return unavailable(errClosed)
+	blocks, notes, closed := db.blocks, slices.Clone(db.notes), db.closed
+	backup.held = append(backup.held, view.NewSnapshot(blocks, nil))
+	db.mu.RUnlock()
+	if closed {
+		return nil, unavailable(errClosed)
 	}
 	add := func(name string, data []byte) {
 		backup.Files = append(backup.Files, BackupFile{name, Digest(data), data})
 	}
-	backup.held = append(backup.held, view.NewSnapshot(db.blocks, nil))
-	for _, b := range db.blocks {
-		if err := b.Damage(); err != nil {
-			return unavailable(errors.Join(errors.New("a damaged block is yet to be salvaged"), err))
-		}
+	for _, b := range blocks {
 		for i, name := range block.Files(b.ID) {
 			backup.Files = append(backup.Files, BackupFile{name, b.Digests[i], b.Bytes()[i]})
 		}
 	}
 	for _, id := range db.manifest.Checkpoints {
-		if db.isNoted(id) {
-			continue
-		}
 		mapping, err := db.fs.Map(ledgerFile(id))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		backup.held = append(backup.held, mapping)
 		add(ledgerFile(id), mapping.Bytes())
 	}
-	for _, d := range db.notes {
+	for _, d := range notes {
 		if !d.Lost.Empty() {
 			add(d.Note(), checked(d))
+			backup.Lost = append(backup.Lost, d.Lost)
 		}
 	}
 	add(metadataFileName, checked(db.Metadata()))
 	add(keyFile, db.key.Spell())
 	add(manifestFile, checked(db.manifest))
-	return nil
+	return blocks, nil
 }

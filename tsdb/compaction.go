@@ -14,12 +14,7 @@ import (
 
 // Maintain does the mending, purging, expiry and compaction that are due. It runs every minute by itself.
 func (db *DB) Maintain(ctx context.Context) error {
-	db.compactMu.Lock()
-	defer db.compactMu.Unlock()
-	if db.closed {
-		return unavailable(errClosed)
-	}
-	return db.mending(ctx, func() error {
+	return db.mend(ctx, func() error {
 		// No failure holds up another job, or another partition.
 		err := errors.Join(db.forgetRemovedNotes(), db.scrubIfDue(ctx), db.purge(ctx), db.expireIfDue(ctx))
 		blocks, _, _ := db.sources()
@@ -96,7 +91,8 @@ func (db *DB) hasUnsealedThrough(t int64) bool {
 // mergeToFree is a merge that is meant to free space, and so may use the reserve.
 func (db *DB) mergeToFree(ctx context.Context, blocks []*block.Block, due *expiry) error {
 	merge := func() error { return db.merge(ctx, blocks, due) }
-	if err := merge(); !isDiskFull(err) {
+	// Spending it holds up writers, and is of no use to a merge that found more room than that.
+	if err := merge(); !isDiskFull(err) || db.hasRoomBesideReserve() {
 		return err
 	}
 	db.writeMu.Lock()
@@ -112,12 +108,9 @@ func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) err
 			return fmt.Errorf("compact: %w", err)
 		}
 	}
-	started, job := time.Now(), compact.Merge{Blocks: blocks, Tombstones: db.listed().Tombstones, Cutoffs: due.cutoffs}
-	added, err := job.WriteWithin(ctx, db.fs, db.newID, db.share(mergeShare))
+	started := time.Now()
+	added, err := db.writeMerged(ctx, compact.Merge{Blocks: blocks, Tombstones: db.listed().Tombstones, Cutoffs: due.cutoffs})
 	if err != nil {
-		for _, meta := range added {
-			db.removeBlock(meta.ID)
-		}
 		return fmt.Errorf("compact: %w", err)
 	}
 	if err := db.publish(change{added: added, replaced: blocks}); err != nil {
@@ -125,4 +118,16 @@ func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) err
 	}
 	db.finished("compact", started, added...)
 	return nil
+}
+
+// writeMerged writes the blocks of a merge within the memory budget. After an error it leaves none.
+func (db *DB) writeMerged(ctx context.Context, job compact.Merge) ([]block.Meta, error) {
+	metas, err := job.WriteWithin(ctx, db.fs, db.newID, db.share(mergeShare))
+	if err == nil {
+		return metas, nil
+	}
+	for _, meta := range metas {
+		db.removeBlock(meta.ID)
+	}
+	return nil, err
 }

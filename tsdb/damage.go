@@ -53,23 +53,40 @@ func (db *DB) isNoted(id uint64) bool {
 	return slices.ContainsFunc(db.notes, func(d Damage) bool { return d.ID == id })
 }
 
+func isDamaged(b *block.Block) bool { return b.Damage() != nil }
+
 // served returns the blocks in which no damage is known, and the gaps. It runs under mu.
 func (db *DB) served() (blocks []*block.Block, gaps []view.Gap) {
 	blocks = db.blocks
-	isDamaged := func(b *block.Block) bool {
-		err := b.Damage()
-		if err != nil {
-			gaps = append(gaps, view.Gap{Span: b.Span, Cause: err.Error()})
+	if slices.ContainsFunc(blocks, isDamaged) {
+		blocks = nil
+		for _, b := range db.blocks {
+			if err := b.Damage(); err != nil {
+				gaps = append(gaps, view.Gap{Span: b.Span, Cause: err.Error()})
+			} else {
+				blocks = append(blocks, b)
+			}
 		}
-		return err != nil
-	}
-	if slices.ContainsFunc(blocks, func(b *block.Block) bool { return b.Damage() != nil }) {
-		blocks = slices.DeleteFunc(slices.Clone(blocks), isDamaged)
 	}
 	for _, d := range db.notes {
-		gaps = append(gaps, view.Gap{Span: d.Lost, Cause: d.Cause})
+		if !d.Lost.Empty() {
+			gaps = append(gaps, view.Gap{Span: d.Lost, Cause: d.Cause})
+		}
 	}
 	return blocks, gaps
+}
+
+// Retry runs a read that takes its own snapshot, and again as long as it fails by finding
+// damage. The next snapshot has a gap in place of that block.
+func (db *DB) Retry(read func() error) error {
+	for {
+		db.mu.RLock()
+		sound, _ := db.served()
+		db.mu.RUnlock()
+		if err := read(); !errors.Is(err, ErrCorrupt) || !slices.ContainsFunc(sound, isDamaged) {
+			return err
+		}
+	}
 }
 
 func (db *DB) openBlock(meta block.Meta) (*block.Block, error) {
@@ -159,7 +176,7 @@ func (db *DB) mending(ctx context.Context, job func() error) error {
 		mended := true
 		blocks, _, _ := db.sources()
 		for _, b := range blocks {
-			if b.Damage() == nil {
+			if !isDamaged(b) {
 				continue
 			}
 			if err := db.salvage(ctx, b); err != nil {
@@ -174,20 +191,28 @@ func (db *DB) mending(ctx context.Context, job func() error) error {
 	}
 }
 
+// mend runs a job under compactMu and mending, unless the store is closed.
+func (db *DB) mend(ctx context.Context, job func() error) error {
+	db.compactMu.Lock()
+	defer db.compactMu.Unlock()
+	if db.closed {
+		return unavailable(errClosed)
+	}
+	return db.mending(ctx, job)
+}
+
 // salvage replaces a damaged block with what can be read of it, and keeps its files.
 func (db *DB) salvage(ctx context.Context, b *block.Block) error {
-	damage, id := Damage{ID: b.ID, Cause: b.Damage().Error()}, db.newID()
-	meta, err := compact.Merge{Blocks: []*block.Block{b}, Tombstones: db.listed().Tombstones, Lost: &damage.Lost}.Write(ctx, db.fs, id)
+	damage := Damage{ID: b.ID, Cause: b.Damage().Error()}
+	saved, err := db.writeMerged(ctx, compact.Merge{Blocks: []*block.Block{b}, Tombstones: db.listed().Tombstones, Lost: &damage.Lost})
 	if errors.Is(err, ErrCorrupt) {
 		// Without its index, nothing in a block has a name.
-		meta, damage.Lost, err = block.Meta{ID: id}, b.Span, nil
-	}
-	if err != nil {
-		db.removeBlock(id)
+		damage.Lost = b.Span
+	} else if err != nil {
 		return fmt.Errorf("salvage block %d: %w", b.ID, err)
 	}
 	db.note(damage)
-	if err := db.publish(change{added: []block.Meta{meta}, replaced: []*block.Block{b}}); err != nil {
+	if err := db.publish(change{added: saved, replaced: []*block.Block{b}}); err != nil {
 		return err
 	}
 	if damage.Lost.Empty() {

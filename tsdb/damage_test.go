@@ -345,3 +345,21 @@ func TestQueriesReadOnlyTheFilesTheyNeed(t *testing.T) {
 	s.must(err)
 	s.must(got.differences(contents{metric("steady").String(): constant(1, every(hour, epoch-day, epoch)...)}))
 }
+
+func TestALostLedgerFileIsForgottenWithItsNote(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.fillEveryKindOfFile()
+	s.must(errors.Join(s.Close(), s.fs.Remove(s.files(".ledger")[0]), s.open()))
+	s.must(withBackup(t.Context(), s, func(restored *store) error {
+		if damage := restored.SetAside(); len(damage) > 0 {
+			t.Errorf("the backup has the damage %+v", damage)
+		}
+		return nil
+	}))
+	s.must(s.fs.Remove(s.SetAside()[0].Note()))
+	s.maintain()
+	s.must(withBackup(t.Context(), s, func(*store) error { return nil }))
+	if s.restart(); len(s.SetAside()) > 0 {
+		t.Errorf("the note is back: %+v", s.SetAside())
+	}
+}

@@ -34,6 +34,7 @@ import (
 	"github.com/prometheus/prometheus/model/exemplar"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
@@ -227,11 +228,21 @@ func (db *DB) Snapshot() (*view.Snapshot, error) {
 	return snapshot, nil
 }
 
-// read runs a function on a snapshot.
+// read runs a function on a snapshot, and on another if it finds damage.
 func read[T any](db *DB, do func(*view.Snapshot) (T, error)) (result T, err error) {
+	err = db.Retry(func() error {
+		return db.readOnce(func(s *view.Snapshot) (err error) {
+			result, err = do(s)
+			return err
+		})
+	})
+	return result, err
+}
+
+func (db *DB) readOnce(do func(*view.Snapshot) error) (err error) {
 	snapshot, err := db.Snapshot()
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer func() { err = errors.Join(err, snapshot.Close()) }()
 	return do(snapshot)
@@ -247,19 +258,22 @@ func (db *DB) Querier(mint, maxt int64) (storage.Querier, error) {
 }
 
 // Exemplars returns the exemplars from mint to maxt of the series that match any selector.
-func (db *DB) Exemplars(ctx context.Context, mint, maxt int64, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, error) {
-	return read(db, func(s *view.Snapshot) ([]exemplar.QueryResult, error) {
+func (db *DB) Exemplars(ctx context.Context, mint, maxt int64, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, annotations.Annotations, error) {
+	var warnings annotations.Annotations
+	results, err := read(db, func(s *view.Snapshot) ([]exemplar.QueryResult, error) {
+		s.WarnOfGaps(&warnings, downsample.Closed(mint, maxt))
 		return s.Exemplars(ctx, downsample.Closed(mint, maxt), selectors...)
 	})
+	return results, warnings, err
 }
 
 // Rollups passes each matching series with its rows from mint to maxt. Their width
 // is an hour, a day, or 0 for the fine rows of events. A plain series has no fold.
+// It fails if data has been lost there.
 func (db *DB) Rollups(ctx context.Context, mint, maxt, width int64, matchers []*labels.Matcher, do func(labels.Labels, *downsample.Fold, []Row) error) error {
-	_, err := read(db, func(s *view.Snapshot) (struct{}, error) {
-		return struct{}{}, s.Rollups(ctx, downsample.Closed(mint, maxt), width, matchers, do)
+	return db.readOnce(func(s *view.Snapshot) error {
+		return s.Rollups(ctx, downsample.Closed(mint, maxt), width, matchers, do)
 	})
-	return err
 }
 
 // Cardinality ranks the series that have samples in the two hours up to the newest

@@ -28,6 +28,11 @@ type Deleted = view.Tally
 // written afterwards is not affected, and the bytes stay until [DB.Purge].
 func (db *DB) Delete(ctx context.Context, d Deletion) (Deleted, error) {
 	if !d.DryRun {
+		// An expiry under way does not heed the tombstone, which could not cut the hours that it rolls up.
+		if db.mayExpire(d.Span.Lo) || db.mayExpire(d.Span.Hi) {
+			db.compactMu.Lock()
+			defer db.compactMu.Unlock()
+		}
 		// Blocks know exactly when a series ends, and so whether its labels should go too.
 		// A head will do if the disk is too full to seal it.
 		if err := db.Seal(ctx); err != nil {
@@ -50,6 +55,12 @@ func (db *DB) Delete(ctx context.Context, d Deletion) (Deleted, error) {
 	return deleted, nil
 }
 
+// mayExpire reports whether the raw samples around t have expired for any series, or soon will.
+func (db *DB) mayExpire(t int64) bool {
+	soon := expiry{retention: db.retention.Load(), now: db.now() + downsample.Day}
+	return t >= 0 && t <= soon.latest().FineAfter
+}
+
 // bury publishes tombstones as a layer between the active one and its successor.
 func (db *DB) bury(tombstones []view.Tombstone) error {
 	// Until they are published, nothing newer may be sealed and then merged with what they hide.
@@ -69,7 +80,7 @@ func (db *DB) bury(tombstones []view.Tombstone) error {
 		}
 		return db.publish(change{edit: func(m *manifest) {
 			m.Tombstones = slices.Concat(m.Tombstones, tombstones)
-			m.Imports = forgetDeleted(m.Imports, tombstones)
+			m.Imports = forgetDeleted(m, tombstones)
 		}})
 	}
 	err := publish()
@@ -82,12 +93,7 @@ func (db *DB) bury(tombstones []view.Tombstone) error {
 // Purge rewrites the blocks in which something has been deleted, so that its bytes
 // are gone. It starts by itself after a deletion.
 func (db *DB) Purge(ctx context.Context) error {
-	db.compactMu.Lock()
-	defer db.compactMu.Unlock()
-	if db.closed {
-		return unavailable(errClosed)
-	}
-	return db.mending(ctx, func() error { return db.purge(ctx) })
+	return db.mend(ctx, func() error { return db.purge(ctx) })
 }
 
 // purge runs under compactMu.
@@ -97,24 +103,25 @@ func (db *DB) purge(ctx context.Context) error {
 		return nil
 	}
 	// On a full disk, purging may be what makes room for sealing.
-	unsealed := db.sealFrozen(ctx)
+	failures := db.sealFrozen(ctx)
 	var active, buried []uint64
-	survey := func(s *view.Snapshot) (_ struct{}, err error) {
-		s.Tombstones = tombstones
-		active, buried, err = s.Buried()
-		return struct{}{}, err
+	survey := func() error {
+		return db.readOnce(func(s *view.Snapshot) (err error) {
+			s.Tombstones = tombstones
+			active, buried, err = s.Buried()
+			return err
+		})
 	}
-	if _, err := read(db, survey); err != nil {
+	if err := survey(); err != nil {
 		return err
 	}
-	failures := unsealed
 	blocks, _, _ := db.sources()
 	for _, b := range blocks {
 		if slices.Contains(buried, b.ID) {
 			failures = errors.Join(failures, db.mergeToFree(ctx, []*block.Block{b}, nil))
 		}
 	}
-	if _, err := read(db, survey); err != nil || failures != nil {
+	if err := survey(); err != nil || failures != nil {
 		return errors.Join(failures, err)
 	}
 	// A damaged block is not in the survey, and will be salvaged.

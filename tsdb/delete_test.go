@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -102,6 +103,9 @@ func TestDeletingAResetLeavesItToBeFound(t *testing.T) {
 	})
 }
 
+// slack is the half of a frame that each failed log keeps.
+const slack = 100
+
 // fillDisk leaves no room beyond what the files take now.
 func (s *store) fillDisk() {
 	used := func() (total int) {
@@ -112,7 +116,8 @@ func (s *store) fillDisk() {
 	}
 	capacity := used()
 	s.fs.SetFault(func(op, _ string) error {
-		if op == "write" && used() >= capacity {
+		// A write that passes the capacity is found out when it is synced.
+		if op == "write" && used() >= capacity || op == "sync" && used() > capacity+slack {
 			return syscall.ENOSPC
 		}
 		return nil
@@ -153,4 +158,66 @@ func TestDeleteAndRetentionFreeAFullDisk(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeletesGoOnWhileTheDiskStaysFull(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.write("a", 1, every(minute, epoch-3*hour, epoch)...)
+	s.compact()
+	for _, at := range every(minute, epoch-3*minute, epoch) {
+		// The deletion frees nothing yet, and others take whatever room is left.
+		s.fillDisk()
+		s.delete(deletion("a", downsample.Closed(at, at)))
+	}
+	s.expectRolled("a", 177, 177)
+}
+
+func TestAPurgeThatDoesNotFitHoldsUpNoWrite(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.write("a", 1, epoch-1, epoch)
+	s.delete(deletion("a", downsample.Closed(epoch, epoch)))
+	s.fs.SetFault(func(op, name string) error {
+		if op != "write" || !strings.HasSuffix(name, ".raw") {
+			return nil
+		}
+		written := make(chan error, 1)
+		go func() { written <- s.tryWrite("b", 1, epoch) }()
+		select {
+		case <-written:
+		case <-time.After(5 * time.Second):
+			t.Error("a write waits for the purge")
+		}
+		return syscall.ENOSPC
+	})
+	if err := s.Purge(t.Context()); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("got %v, want a full disk", err)
+	}
+}
+
+func TestWhatIsDeletedWhileItExpiresStaysDeleted(t *testing.T) {
+	s := newStore(t, retaining(days(1, 0)))
+	s.write("a", 1, every(minute, epoch-hour, epoch)...)
+	s.seal()
+	s.now.Add(2 * day)
+	var deleted tsdb.Deleted
+	var err error
+	done := make(chan struct{})
+	s.fs.SetFault(func(op, name string) error {
+		if op == "create" && strings.HasSuffix(name, ".raw") {
+			s.fs.SetFault(nil)
+			go func() {
+				defer close(done)
+				deleted, err = s.Delete(t.Context(), deletion("a", downsample.Span{Lo: epoch - 40*minute, Hi: epoch - 30*minute}))
+			}()
+			select {
+			case <-done:
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+		return nil
+	})
+	s.compact()
+	<-done
+	s.must(err)
+	s.inEveryForm(func() { s.expectRolled("a", float64(60-deleted.Samples), float64(60-deleted.Samples)) })
 }

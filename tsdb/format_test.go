@@ -71,7 +71,7 @@ func TestCommittedFolderOpensWhole(t *testing.T) {
 			odd[i].start = epoch - day
 		}
 		s.expect("odd", odd...)
-		exemplars, err := s.Exemplars(t.Context(), 0, epoch, []*labels.Matcher{named("traced")})
+		exemplars, _, err := s.Exemplars(t.Context(), 0, epoch, []*labels.Matcher{named("traced")})
 		s.must(err)
 		remembered, _ := s.Recall(ledger.NewKey(1, 1))
 		if len(exemplars) != 1 || remembered != (ledger.Value{7, 8}) || len(s.Metadata()["requests"]) != 1 || len(s.Imports()) != 1 || len(s.SetAside()) > 0 {

@@ -183,3 +183,31 @@ func TestRolledHoursMoveToAnotherStore(t *testing.T) {
 	holdsRaw.expect("a", floatSample(epoch-5*day, 1))
 	holdsRaw.expectFiles(1)
 }
+
+func TestFileOfEventsIsRememberedIfADeletionSparesItsRolledHour(t *testing.T) {
+	s := newStore(t, retaining(days(1, 0)))
+	load := func() {
+		imp := s.stage(tsdb.ImportOptions{}, "event", 1, epoch-50*minute)
+		_, err := imp.EndFile(t.Context(), "digest")
+		s.must(errors.Join(err, s.finish(imp)))
+		s.expectRolled("event", 1, 1)
+	}
+	load()
+	s.now.Add(2 * day)
+	s.compact()
+	for _, end := range []int64{epoch - 30*minute, epoch} {
+		s.delete(deletion("event", downsample.Closed(epoch-hour, end-1)))
+		load()
+	}
+}
+
+func TestReplacingEventsWithPlainSamplesTakesTheRowOfTheLast(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	b, times := s.NewBatch(), []int64{epoch - hour, epoch}
+	for _, at := range times {
+		s.must(b.AddEvent(b.EventSeries(spell(metric("a")), visits), at, 1, []uint64{1}))
+	}
+	s.must(b.Commit())
+	s.must(s.finish(s.stage(tsdb.ImportOptions{Replace: true}, "a", 1, times...)))
+	s.inEveryForm(func() { s.expect("a", constant(1, times...)...) })
+}

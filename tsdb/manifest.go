@@ -174,7 +174,7 @@ func (db *DB) publish(c change) error {
 		db.unlisted, err = append(db.unlisted, b.ID), errors.Join(err, b.Release())
 	}
 	db.removeUnlisted()
-	db.keepReserve(db.manifestSize)
+	db.keepReserve()
 	return err
 }
 

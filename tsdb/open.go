@@ -116,13 +116,15 @@ func (db *DB) load() error {
 	}
 	db.remove(leftovers...)
 	db.startGrace()
-	if err := db.writeNotes(); err != nil {
-		db.opts.Logger.Warn("cannot write a note on damage yet", "err", err)
-	}
 	if reserve, err := vfs.ReadFile(db.fs, reserveFile); err == nil {
 		db.reserved = len(reserve)
 	}
-	db.keepReserve(db.manifestSize)
+	db.keepReserve()
+	if len(db.unwrittenNotes) > 0 {
+		if err := db.publish(change{}); err != nil {
+			db.opts.Logger.Warn("cannot write a note on damage yet", "err", err)
+		}
+	}
 	return nil
 }
 
@@ -133,6 +135,7 @@ func (db *DB) loadListed() (listed map[string]bool, err error) {
 		if err := db.loadCheckpoint(id); isDamage(err) {
 			db.opts.Logger.Error("a part of the ledger is damaged, and is set aside: events that are sent again may count twice", "err", err)
 			db.note(Damage{ID: id, Cause: err.Error()})
+			db.manifest.Checkpoints = slices.DeleteFunc(slices.Clone(db.manifest.Checkpoints), func(other uint64) bool { return other == id })
 		} else if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
@@ -59,14 +60,20 @@ func withReceipt(receipts []Receipt, r Receipt) []Receipt {
 }
 
 // forgetDeleted lets the files be imported again all of whose events have been deleted.
-func forgetDeleted(receipts []Receipt, tombstones []view.Tombstone) []Receipt {
+func forgetDeleted(m *manifest, tombstones []view.Tombstone) []Receipt {
 	isDeleted := func(p Period) bool {
+		// Where rows may have been rolled up, only whole hours go.
+		rows := downsample.Span{Lo: p.Span.Lo + 1, Hi: p.Span.Hi + 1}
+		if slices.ContainsFunc(m.Blocks, func(b block.Meta) bool { return b.RolledThrough > rows.Lo }) {
+			rows = rows.Widen(downsample.Hour)
+		}
+		sent := downsample.Closed(rows.Lo, rows.Hi-1)
 		return slices.ContainsFunc(tombstones, func(t view.Tombstone) bool {
 			spares := func(m *labels.Matcher) bool { return m.Name != model.MetricNameLabel || !m.Matches(p.Metric) }
-			return t.Span.Hull(p.Span) == t.Span && !slices.ContainsFunc(t.Match, spares)
+			return t.Span.Hull(sent) == t.Span && !slices.ContainsFunc(t.Match, spares)
 		})
 	}
-	receipts = slices.Clone(receipts)
+	receipts := slices.Clone(m.Imports)
 	for i := range receipts {
 		files := slices.Clone(receipts[i].EventFiles)
 		for j := range files {

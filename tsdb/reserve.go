@@ -12,24 +12,43 @@ import (
 // disk for a new manifest, and so for dropping what takes the space.
 const (
 	reserveFile  = "reserve"
-	reserveSlack = 16 << 10
+	reserveSlack = 64 << 10
+	reserveStep  = 4 << 10
 )
 
 func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// keepReserve makes the reserve as large as a manifest needs, if there is room. It runs under publishMu.
-func (db *DB) keepReserve(manifestSize int) {
-	if db.reserveSpent || db.reserved >= manifestSize+reserveSlack/2 {
+// keepReserve makes the reserve as large as a manifest needs. It runs under publishMu.
+func (db *DB) keepReserve() {
+	if db.reserveSpent || db.reserved >= db.manifestSize+reserveSlack/2 {
 		return
 	}
-	// Some file systems would store zeros in no space.
-	filler := make([]byte, manifestSize+reserveSlack)
-	_, _ = rand.Read(filler)
-	if vfs.WriteFile(db.fs, reserveFile, filler) == nil {
-		db.reserved = len(filler)
+	// What it was spent on has taken a part of its room, and writers must not get the rest.
+	for size := db.manifestSize + reserveSlack; size > max(db.reserved, db.manifestSize); size -= reserveStep {
+		if !isDiskFull(db.writeReserve(size)) {
+			return
+		}
 	}
+}
+
+func (db *DB) writeReserve(size int) error {
+	// Some file systems would store zeros in no space.
+	filler := make([]byte, size)
+	_, _ = rand.Read(filler)
+	err := vfs.WriteFile(db.fs, reserveFile, filler)
+	if err == nil {
+		db.reserved = size
+	}
+	return err
+}
+
+// hasRoomBesideReserve reports whether the disk would take a second one.
+func (db *DB) hasRoomBesideReserve() bool {
+	db.publishMu.Lock()
+	defer db.publishMu.Unlock()
+	return !db.reserveSpent && db.writeReserve(db.manifestSize+reserveSlack) == nil
 }
 
 // spendReserve runs a change in the reserve's space, which no writer can take meanwhile. It runs under writeMu.
@@ -46,6 +65,6 @@ func (db *DB) spendReserve(change func() error) error {
 	db.publishMu.Lock()
 	defer db.publishMu.Unlock()
 	db.reserveSpent = false
-	db.keepReserve(db.manifestSize)
+	db.keepReserve()
 	return err
 }

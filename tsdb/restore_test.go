@@ -15,7 +15,7 @@ import (
 func TestARestoreThatStopsAnywhereIsNeverServedInPart(t *testing.T) {
 	s := newStore(t, tsdb.Options{Manual: true})
 	s.write("m", 1, epoch-1)
-	backup, err := s.Backup(t.Context())
+	backup, err := s.Backup(t.Context(), nil)
 	s.must(err)
 	defer backup.Close()
 	var names []string

@@ -167,7 +167,7 @@ func (s *simulation) backUpOrRestore() {
 		return
 	}
 	s.disturb(func() error {
-		backup, err := s.Backup(s.t.Context())
+		backup, err := s.Backup(s.t.Context(), nil)
 		if err == nil {
 			s.backup = &pendingBackup{backup, slices.Clone(s.fates)}
 		}

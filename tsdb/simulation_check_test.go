@@ -30,7 +30,7 @@ func (s *simulation) checkRaw(m model, span downsample.Span) {
 	if err := got.differences(samples); err != nil {
 		s.t.Fatalf("samples in %v: %v", span, err)
 	}
-	results, err := s.Exemplars(s.t.Context(), span.Lo+1, span.Hi, []*labels.Matcher{named("traced")})
+	results, _, err := s.Exemplars(s.t.Context(), span.Lo+1, span.Hi, []*labels.Matcher{named("traced")})
 	s.must(err)
 	got = contents{}
 	for _, result := range results {

@@ -42,9 +42,7 @@ func Verify(ctx context.Context, folder vfs.FS, opts Options) (v Verdict, err er
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 
-	db.compactMu.Lock()
-	defer db.compactMu.Unlock()
-	err = db.mending(ctx, func() (failures error) {
+	err = db.mend(ctx, func() (failures error) {
 		blocks, _, _ := db.sources()
 		v.Blocks, v.Bytes = len(blocks), 0
 		for _, b := range blocks {

@@ -105,7 +105,7 @@ wait_seconds_bucket{le="1",path="#}"} 3 200 # {} 0.25
 		t.Fatal(err)
 	}
 	s.Want(`{__name__="wait_seconds_bucket", le="1.0", path="#}"} 2@100000 3@200000`)
-	exemplars, err := s.DB.Exemplars(t.Context(), 0, now, []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "le", "1.0")})
+	exemplars, _, err := s.DB.Exemplars(t.Context(), 0, now, []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "le", "1.0")})
 	if err != nil || len(exemplars) != 1 {
 		t.Fatal(exemplars, err)
 	}

@@ -106,7 +106,9 @@ func (im *Importer) Begin(ctx context.Context, opts Options) (*Import, error) {
 		im.leave()
 		return nil, err
 	}
-	return &Import{importer: im, opts: opts, staged: staged, load: im.in.NewLoad(staged.Stage(), opts.Source), began: time.Now()}, nil
+	load := im.in.NewLoad(staged.Stage(), opts.Source)
+	load.Replaces = opts.Replace
+	return &Import{importer: im, opts: opts, staged: staged, load: load, began: time.Now()}, nil
 }
 
 func (im *Importer) leave() {

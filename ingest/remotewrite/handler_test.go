@@ -274,7 +274,7 @@ func TestExemplarsNeedNoSampleBesideThem(t *testing.T) {
 		c.send(one(now, 1, "__name__", "m"), series{labels: []string{"__name__", "m"}, exemplars: []exemplarOf{
 			{[]string{"trace", "abc", "span", "1"}, now, 0.5}, {[]string{"trace", strings.Repeat("x", 124)}, now + 1, 1},
 		}}).want(400, "exemplar", "128 characters").wantWritten(c.protocol, 1, 0, 1)
-		got, err := c.DB.Exemplars(t.Context(), 0, now+day, []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "m")})
+		got, _, err := c.DB.Exemplars(t.Context(), 0, now+day, []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "m")})
 		if err != nil || len(got) != 1 || len(got[0].Exemplars) != 1 {
 			t.Fatalf("got %v, %v", got, err)
 		}

@@ -40,8 +40,9 @@ func (o *overlay) get(key Key, now uint32) (Value, bool) {
 }
 
 // Adopt adds another ledger's entries to the transaction. For an overlay on l, it returns
-// how many l has changed too meanwhile: those have been counted by both. Of any other
-// ledger it takes only the marks, since its values rest on nothing that l knows.
+// how many l has changed too meanwhile: those have been counted by both. The values of any
+// other ledger rest on nothing that l knows, so they only take the place of older ones, going
+// by their first word, which is a time.
 func (l *Ledger) Adopt(from *Ledger) (conflicts int) {
 	isOverlay := from.overlay.base == l
 	from.marks.takeChanged(l.now, true, func(s *slot[struct{}]) {
@@ -51,15 +52,15 @@ func (l *Ledger) Adopt(from *Ledger) (conflicts int) {
 			conflicts++
 		}
 	})
-	if !isOverlay {
-		return 0
-	}
 	from.values.takeChanged(l.now, true, func(s *slot[Value]) {
 		key := Key{s.hi, s.lo}
-		if current, ok := l.Get(key); ok && current != from.overlay.seen[key] && current != s.value {
+		current, known := l.Get(key)
+		if isOverlay && known && current != from.overlay.seen[key] && current != s.value {
 			conflicts++
 		}
-		l.set(key, s.value, s.stamp)
+		if isOverlay || known && current[0] < s.value[0] {
+			l.set(key, s.value, s.stamp)
+		}
 	})
 	return conflicts
 }

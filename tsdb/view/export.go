@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
@@ -44,6 +45,8 @@ type Export struct {
 	Series, Omitted []ExportedSeries
 	// Steps is the number of days of series to go through, of which Done have been.
 	Steps, Done int64
+	// Warnings are of the gaps in the period.
+	Warnings annotations.Annotations
 }
 
 // An ExportedSeries is one series of an Export.
@@ -62,6 +65,7 @@ type ExportedSeries struct {
 func (s *Snapshot) Export(q ExportQuery) (*Export, error) {
 	e := &Export{ExportQuery: q}
 	span := downsample.Span{Lo: q.Start - 1, Hi: q.End}.Widen(max(q.Content.width(), downsample.Hour))
+	s.WarnOfGaps(&e.Warnings, downsample.Closed(q.Start, q.End).Widen(max(q.Content.width(), 1)))
 	for _, matchers := range q.Selectors {
 		sel, err := s.Select(span, matchers...)
 		if err != nil {

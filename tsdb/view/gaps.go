@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
 // A Gap is a span in which damage has made data unreadable.
@@ -28,4 +29,14 @@ func (s *Snapshot) WarnOfGaps(notes *annotations.Annotations, span downsample.Sp
 			notes.Add(gap)
 		}
 	}
+}
+
+// refuseGaps is for answers that have no place for a warning, and that another store would take for whole.
+func (s *Snapshot) refuseGaps(span downsample.Span) error {
+	for _, gap := range s.Gaps {
+		if gap.Span.Overlaps(span) {
+			return fmt.Errorf("%w: %w; ask for another period, or accept the loss by removing its note from the data folder", codec.ErrCorrupt, gap)
+		}
+	}
+	return nil
 }

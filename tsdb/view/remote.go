@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,9 +18,9 @@ import (
 type RemoteQuerier struct{ *Querier }
 
 // Select never mixes the sums of events into a plain series with the same labels.
-// To ask for a folded counter by name is an [index.ErrBadMatcher].
+// To ask for a folded counter by name is an [index.ErrBadMatcher]. A gap is an error too.
 func (q RemoteQuerier) Select(ctx context.Context, _ bool, _ *storage.SelectHints, matchers ...*labels.Matcher) storage.SeriesSet {
-	if err := q.refuseCounters(matchers); err != nil {
+	if err := cmp.Or(q.refuseGaps(q.span), q.refuseCounters(matchers)); err != nil {
 		return storage.ErrSeriesSet(err)
 	}
 	opened := q.open(ctx, nil, matchers)

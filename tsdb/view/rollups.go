@@ -15,6 +15,9 @@ import (
 // Rollups passes each matching series, in the order of their labels, with its rows of
 // the given width that overlap a span. A width of 0 means the fine rows of events.
 func (s *Snapshot) Rollups(ctx context.Context, span downsample.Span, width int64, matchers []*labels.Matcher, do func(labels.Labels, *downsample.Fold, []raw.Row) error) error {
+	if err := s.refuseGaps(span.Widen(max(width, 1))); err != nil {
+		return err
+	}
 	sel, err := s.Select(span.Widen(max(width, downsample.Hour)), matchers...)
 	if err != nil {
 		return err

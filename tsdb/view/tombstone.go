@@ -39,7 +39,11 @@ func (s *Selector) UnmarshalJSON(text []byte) error {
 // expired, it is those that lie within the span.
 func (t *Tombstone) Hidden(fold *downsample.Fold, rolledThrough int64) downsample.Span {
 	round := func(width int64) downsample.Span {
-		if t.Outward {
+		switch {
+		case t.Outward && fold != nil:
+			// An event is stored a millisecond after its time.
+			return downsample.Span{Lo: t.Span.Lo + 1, Hi: t.Span.Hi + 1}.Widen(width)
+		case t.Outward:
 			return downsample.Span{Lo: t.Span.Lo + 1, Hi: t.Span.Hi}.Widen(width)
 		}
 		return downsample.Span{Lo: downsample.Ceil(t.Span.Lo, width), Hi: downsample.Ceil(t.Span.Hi, width)}
@@ -56,7 +60,9 @@ func (t *Tombstone) Hidden(fold *downsample.Fold, rolledThrough int64) downsampl
 }
 
 // Reach holds all that may be hidden of any series.
-func (t *Tombstone) Reach() downsample.Span { return t.Span.Widen(downsample.Hour) }
+func (t *Tombstone) Reach() downsample.Span {
+	return downsample.Span{Lo: t.Span.Lo, Hi: t.Span.Hi + 1}.Widen(downsample.Hour)
+}
 
 // A burial is the tombstones over one series. Series under the same ones share it.
 type burial struct {
