@@ -363,3 +363,17 @@ func TestALostLedgerFileIsForgottenWithItsNote(t *testing.T) {
 		t.Errorf("the note is back: %+v", s.SetAside())
 	}
 }
+
+func TestSalvageKeepsToTheMemoryBudget(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.scrape(10_000)
+	s.compact()
+	s.opts.Memory = tight.Memory
+	s.must(s.openAltered(s.fs, flip(3), s.files(".roll")[0]))
+	s.must(withBackup(t.Context(), s, func(restored *store) error {
+		if series, _ := restored.count("steady"); series != 10_000 || len(restored.files(".raw")) < 2 {
+			t.Errorf("%d series were saved, in %v", series, restored.files(".raw"))
+		}
+		return nil
+	}))
+}

@@ -2,7 +2,10 @@ package tsdb_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -210,4 +213,44 @@ func TestReplacingEventsWithPlainSamplesTakesTheRowOfTheLast(t *testing.T) {
 	s.must(b.Commit())
 	s.must(s.finish(s.stage(tsdb.ImportOptions{Replace: true}, "a", 1, times...)))
 	s.inEveryForm(func() { s.expect("a", constant(1, times...)...) })
+}
+
+func TestImportOnADiskThatFillsAtAnyStepIsWholeOrLeavesNothing(t *testing.T) {
+	for room, failed := 0, true; failed; room++ {
+		s := newStore(t, retaining(days(1, 0)))
+		s.write("a", 1, every(minute, epoch-2*hour, epoch)...)
+		s.now.Add(2 * day)
+		s.compact()
+		blocks, calls := s.files(".raw"), new(atomic.Int64)
+		s.fs.SetFault(func(op, _ string) error {
+			if (op == "write" || op == "create") && calls.Add(1) > int64(room) {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		// It is merged with rolled hours, adds a block beside them, and adds to the ledger.
+		err := importInto(t.Context(), s, tsdb.ImportOptions{Replace: true}, func(b *tsdb.Batch) error {
+			return errors.Join(add(b, "a", 2, every(minute, epoch-hour, epoch)), addOnce(b, 1))
+		})
+		s.fs.SetFault(nil)
+		if failed = err != nil; failed {
+			if marks, _ := s.Remembered(); !errors.Is(err, tsdb.ErrUnavailable) || marks > 0 {
+				t.Fatalf("with room for %d calls: got %v and %d marks", room, err, marks)
+			}
+			s.expectRolled("a", 120, 120)
+			if s.seal(); !slices.Equal(s.files(".raw"), blocks) {
+				t.Fatalf("with room for %d calls, %v are left", room, s.files(""))
+			}
+		}
+		s.must(s.reopen(s.fs.Crash(uint64(room))))
+		whole := float64(len(s.Imports()))
+		if marks, _ := s.Remembered(); float64(marks) != whole || !failed && whole == 0 {
+			t.Fatalf("with room for %d calls: %v, %d marks and %v receipts", room, err, marks, whole)
+		}
+		s.expectRolled("a", 120, 120+60*whole)
+		s.must(checkTotal(s, "event", downsample.Count, whole, whole))
+		if blocks := s.files(".raw"); len(blocks) != 1+int(whole) {
+			t.Fatalf("with room for %d calls, %v are left after a restart", room, blocks)
+		}
+	}
 }

@@ -72,12 +72,9 @@ func (s specimen) startDamaged(t *testing.T, contents map[string][]byte) *server
 func (s specimen) requireNoSilentChange(t *testing.T, rollcall *server.Server) {
 	t.Helper()
 	for _, e := range s.want {
-		switch got, err := rollcall.Ask(t.Context(), e.request); {
-		case err != nil && !strings.Contains(err.Error(), "damaged"):
-			t.Fatal(err)
-		case err == nil && len(got.Warnings) == 0:
+		if got := ask(t, rollcall, e.request); len(got.Warnings) == 0 {
 			if err := promapi.Diff(got, e.answer, e.near); err != nil {
-				t.Fatalf("%v has changed, with no error or warning: %v", e.request, err)
+				t.Fatalf("%v has changed, with no warning: %v", e.request, err)
 			}
 		}
 	}
