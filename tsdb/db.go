@@ -133,7 +133,7 @@ type DB struct {
 	manifestSize, reserved int           // under publishMu
 	reserveSpent           bool          // under publishMu
 	mended                 []string      // what Open has done about damage to small files
-	unlisted               []uint64      // under publishMu: blocks that the manifest on disk may or may not name
+	unlisted               []uint64      // under publishMu: blocks and checkpoints that the manifest on disk may or may not name
 
 	// Under mu. The lists are replaced, never changed.
 	active   *layer   // replaced only under writeMu too

@@ -173,11 +173,10 @@ func (imp *Import) publish(ctx context.Context, c change) (err error) {
 			return fmt.Errorf("%d of its events or counters also arrived by another way meanwhile, and would count twice: run the import again", n)
 		}
 		if entries := db.ledger.Entries(); len(entries) > 0 {
-			id, edit := db.newID(), c.edit
-			if err := db.writeCheckpoint(id, entries); err != nil {
+			c.checkpoint = db.newID()
+			if err := db.writeCheckpoint(c.checkpoint, entries); err != nil {
 				return err
 			}
-			c.edit = func(m *manifest) { edit(m); m.Checkpoints = append(slices.Clip(m.Checkpoints), id) }
 		}
 	}
 	for _, meta := range c.added {

@@ -1,6 +1,7 @@
 package tsdb_test
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -238,7 +239,9 @@ func TestImportOnADiskThatFillsAtAnyStepIsWholeOrLeavesNothing(t *testing.T) {
 				t.Fatalf("with room for %d calls: got %v and %d marks", room, err, marks)
 			}
 			s.expectRolled("a", 120, 120)
-			if s.seal(); !slices.Equal(s.files(".raw"), blocks) {
+			// Files stay while a manifest that could not be undone may name them.
+			isUndone := bytes.Equal(s.file(s.fs, "manifest"), s.file(s.fs, "manifest.copy"))
+			if isUndone && (!slices.Equal(s.files(".raw"), blocks) || len(s.files(".ledger")) > 0) {
 				t.Fatalf("with room for %d calls, %v are left", room, s.files(""))
 			}
 		}

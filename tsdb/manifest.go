@@ -95,6 +95,8 @@ type change struct {
 	// They replace either some blocks or the oldest frozen layer.
 	replaced []*block.Block
 	sealed   *layer
+	// checkpoint is the ID of one that has been written, or 0.
+	checkpoint uint64
 	// edit may change the rest of the manifest. It must replace lists, not change them.
 	edit func(*manifest)
 }
@@ -123,6 +125,9 @@ func (db *DB) publish(c change) error {
 	if c.edit != nil {
 		c.edit(&next)
 	}
+	if c.checkpoint != 0 {
+		next.Checkpoints = append(slices.Clip(next.Checkpoints), c.checkpoint)
+	}
 	var outdated []uint64
 	if c.sealed != nil {
 		next.SealedThrough = c.sealed.id
@@ -150,6 +155,9 @@ func (db *DB) publish(c change) error {
 		}
 		for _, meta := range added {
 			db.unlisted = append(db.unlisted, meta.ID)
+		}
+		if c.checkpoint != 0 {
+			db.unlisted = append(db.unlisted, c.checkpoint)
 		}
 		if db.isOnDisk(db.manifest, err) || db.writeManifest(db.manifest) == nil {
 			db.removeUnlisted()
@@ -203,6 +211,7 @@ func (db *DB) openBlocks(metas []block.Meta) (opened []*block.Block, err error) 
 func (db *DB) removeUnlisted() {
 	for _, id := range db.unlisted {
 		db.removeBlock(id)
+		db.remove(ledgerFile(id))
 	}
 	db.unlisted = nil
 }
