@@ -102,12 +102,6 @@ func (db *DB) mergeToFree(ctx context.Context, blocks []*block.Block, due *expir
 
 // merge replaces blocks with one layer, less what has been deleted or, if due is not nil, has expired. It runs under compactMu.
 func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) error {
-	// Only a salvage may replace a damaged block, since it keeps the files.
-	for _, b := range blocks {
-		if err := b.Damage(); err != nil {
-			return fmt.Errorf("compact: %w", err)
-		}
-	}
 	started := time.Now()
 	added, err := db.writeMerged(ctx, compact.Merge{Blocks: blocks, Tombstones: db.listed().Tombstones, Cutoffs: due.cutoffs})
 	if err != nil {
@@ -122,6 +116,10 @@ func (db *DB) merge(ctx context.Context, blocks []*block.Block, due *expiry) err
 
 // writeMerged writes the blocks of a merge within the memory budget. After an error it leaves none.
 func (db *DB) writeMerged(ctx context.Context, job compact.Merge) ([]block.Meta, error) {
+	// Only a salvage may replace a damaged block, since it keeps the files.
+	if i := slices.IndexFunc(job.Blocks, isDamaged); i >= 0 && job.Lost == nil {
+		return nil, job.Blocks[i].Damage()
+	}
 	metas, err := job.WriteWithin(ctx, db.fs, db.newID, db.share(mergeShare))
 	if err == nil {
 		return metas, nil

@@ -133,10 +133,11 @@ func (db *DB) joinRolled(ctx context.Context, metas []block.Meta, tombstones []v
 			continue
 		}
 		job := compact.Merge{Blocks: slices.DeleteFunc(slices.Clone(all), isOutside), Tombstones: slices.Concat(db.listed().Tombstones, tombstones), Strict: true}
-		merged, err := job.WriteWithin(ctx, db.fs, db.newID, db.share(mergeShare))
-		if c.added, c.replaced = append(c.added, merged...), append(c.replaced, slices.DeleteFunc(slices.Clone(stored), isOutside)...); err != nil {
+		merged, err := db.writeMerged(ctx, job)
+		if err != nil {
 			return c, err
 		}
+		c.added, c.replaced = append(c.added, merged...), append(c.replaced, slices.DeleteFunc(slices.Clone(stored), isOutside)...)
 	}
 	return c, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -33,12 +32,6 @@ type Merge struct {
 	Strict bool
 	// If Lost is set, what is damaged is left out, and Lost grows to hold it.
 	Lost *downsample.Span
-}
-
-// Write writes one block, with the given ID. Its memory follows the number of series.
-func (job Merge) Write(ctx context.Context, fs vfs.FS, id uint64) (block.Meta, error) {
-	metas, err := job.WriteWithin(ctx, fs, func() uint64 { return id }, math.MaxInt64)
-	return metas[0], err
 }
 
 const (
