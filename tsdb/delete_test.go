@@ -183,7 +183,10 @@ func TestAPurgeThatDoesNotFitHoldsUpNoWrite(t *testing.T) {
 		written := make(chan error, 1)
 		go func() { written <- s.tryWrite("b", 1, epoch) }()
 		select {
-		case <-written:
+		case err := <-written:
+			if err != nil {
+				t.Error(err)
+			}
 		case <-time.After(5 * time.Second):
 			t.Error("a write waits for the purge")
 		}

@@ -176,13 +176,12 @@ func TestDamageOnTheServerNeverPushesOutAGoodBackup(t *testing.T) {
 	check(t, err)
 	_, err = block.WriteAt([]byte("damage"), 2)
 	check(t, errors.Join(err, block.Close()))
-	s.expectFailure("backup "+t.TempDir()+" "+s.asAdmin(), "is damaged")
-
-	_, _, _ = s.run("query m[1m] --time 2") // which makes the server find it
-	s.post("/v1/admin/compact", nil)
-	_, stderr, err := s.run("backup --keep 1 " + to + " " + s.asAdmin())
-	check(t, err)
-	expectText(t, stderr, "the server has lost data")
+	// The first backup has to copy the block, and so finds the damage.
+	for _, destination := range []string{t.TempDir(), to} {
+		_, stderr, err := s.run("backup --keep 1 " + destination + " " + s.asAdmin())
+		check(t, err)
+		expectText(t, stderr, "the server has lost data")
+	}
 	if n := s.restored("", to, "--backup", good).number("sum(sum_over_time(m[1m]))", 2); n != 6 {
 		t.Errorf("the good backup has %d", n)
 	}

@@ -36,7 +36,7 @@ func (r *Repository) Take(ctx context.Context, source Source) (b *Backup, copied
 	for _, f := range copied {
 		err := r.store.put(ctx, filesFolder, f.Digest, f.check(content, onRead), f.Size)
 		if errors.Is(err, errDamaged) {
-			return nil, nil, fmt.Errorf("the server's %s is damaged (%w), so no backup was made: see rollcall verify", f.Name, err)
+			return nil, nil, fmt.Errorf("the server's %s is damaged (%w), so no backup was made: run it again", f.Name, err)
 		} else if err != nil {
 			return nil, nil, fmt.Errorf("copy %s: %w", f.Name, err)
 		}
