@@ -68,7 +68,11 @@ func (s store) contents(at int64) string {
 }
 
 func TestStopsCrashesAndFailedWritesLeaveNoSeam(t *testing.T) {
-	for seed, around := range []int64{0, patchAt + 20*minute, crashAt, outageAt} {
+	moments := []int64{patchAt + 20*minute, 0, crashAt, outageAt}
+	if testing.Short() {
+		moments = moments[:1]
+	}
+	for seed, around := range moments {
 		start, end := aMonday+around-hour, aMonday+around+hour
 		unbroken := open(t, vfs.NewMem()).begin(start)
 		unbroken.writeTo(end)
