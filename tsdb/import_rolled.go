@@ -94,7 +94,7 @@ func checkRolled(r *Rolled, now int64) error {
 		unique = len(r.Fold.Unique)
 	}
 	switch {
-	case r.Through%downsample.Hour != 0 || r.Through > now+maxAhead:
+	case r.Through%downsample.Hour != 0 || r.Through > now:
 		return errors.New("raw samples must have expired through a whole hour in the past")
 	case len(rows.FirstT) != n || slices.ContainsFunc(rows.Values[:], func(column []float64) bool { return len(column) != n }):
 		return errors.New("the columns of the hours differ in length")

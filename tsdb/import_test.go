@@ -179,6 +179,10 @@ func TestRolledHoursMoveToAnotherStore(t *testing.T) {
 		empty.expectRolled("a", 216, 432)
 		empty.expectRolled("event", 216, 432)
 	})
+	imp := holdsRaw.stage(tsdb.ImportOptions{}, "", 0)
+	if imp.AddRolled(t.Context(), spell(metric("a")), &tsdb.Rolled{Through: epoch + hour}) == nil {
+		t.Error("hours that are yet to come have expired, which would turn their samples away")
+	}
 	holdsRaw.now.Add(3 * day)
 	holdsRaw.write("a", 1, epoch-5*day)
 	if err := move(holdsRaw); !errors.Is(err, tsdb.ErrClash) {

@@ -27,6 +27,7 @@ type failure struct {
 
 func (db *DB) startBackground(ctx context.Context) {
 	every := func(interval time.Duration, wake <-chan struct{}, job string, do func(context.Context) error) {
+		failures := db.metrics.failures.WithLabelValues(job) // at zero, so that the first failure is an increase
 		db.background.Go(func() {
 			ticker := time.NewTicker(interval)
 			defer ticker.Stop()
@@ -38,7 +39,7 @@ func (db *DB) startBackground(ctx context.Context) {
 				case <-wake:
 				}
 				if err := do(ctx); err != nil && ctx.Err() == nil {
-					db.metrics.failures.WithLabelValues(job).Inc()
+					failures.Inc()
 					db.opts.Logger.Error("background work failed, and will be tried again", "job", job, "err", err)
 				}
 			}

@@ -48,9 +48,9 @@ func newMetrics(db *DB) *metrics {
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "rollcall_tsdb_job_duration_seconds", Help: "Time taken to seal a head or to merge blocks.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 4, 9),
-		}, []string{"job"}),
+		}, []string{"task"}),
 		failures: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "rollcall_tsdb_job_failures_total", Help: "Background jobs that failed.",
-		}, []string{"job"}),
+		}, []string{"task"}),
 	}
 }

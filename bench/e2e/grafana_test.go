@@ -131,7 +131,6 @@ func checkHealthDashboard(t *testing.T, demo *server.Server) {
 
 	// Where a query falls back on zero, a misspelled name would go unnoticed.
 	stored := ask(t, demo, promapi.LabelValues(series.NameLabel, time.Now().Add(-time.Hour), time.Now())).Strings
-	stored = append(stored, "rollcall_tsdb_job_failures_total") // which only a failing disk brings out
 	for _, q := range soon.queries(t, demo, dashboard) {
 		for _, name := range regexp.MustCompile(`\brollcall_\w+`).FindAllString(q.Expr, -1) {
 			if !slices.Contains(stored, name) {

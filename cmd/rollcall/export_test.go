@@ -128,6 +128,7 @@ func TestParquetStaysInItsFolderAndSparesOtherFiles(t *testing.T) {
 	s.expect(export+" --overwrite", "", "Wrote 3 samples")
 	expectFiles(t, dir, "date=1970-01-01/host=..%2F..%2Fx/samples.parquet", "date=1970-01-01/host=__HIVE_DEFAULT_PARTITION__/samples.parquet", second)
 	s.expectFailure("export m --format parquet", "needs a folder")
+	s.expectFailure("export m -o m.tsv", "no export as .tsv")
 	s.expectFailure("export sum(m)", "not a selector")
 }
 

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -101,6 +102,9 @@ func (e *exporter) chooseFormat() error {
 	byExtension := map[string]string{".csv": formatCSV, ".parquet": formatParquet}
 	name, gzipped := strings.CutSuffix(strings.ToLower(e.Output), ".gz")
 	e.gzipped = gzipped
+	if extension := filepath.Ext(name); e.Format == "" && slices.Contains([]string{".tsv", ".xlsx", ".xls"}, extension) {
+		return fmt.Errorf("there is no export as %s: name the output .csv, .jsonl or .parquet, or give --format", extension)
+	}
 	switch e.Format = cmp.Or(e.Format, byExtension[filepath.Ext(name)], formatJSONL); {
 	case e.Format == formatParquet && e.Output == "":
 		return errors.New("--format parquet needs a folder: name one with --output")
