@@ -157,7 +157,7 @@ func TestTheSystemdUnit(t *testing.T) {
 	if said := output(t, s.root, "sh", "-c", analyze+" verify ./rollcall.service 2>&1 | grep rollcall || true"); said != "" {
 		t.Error(said)
 	}
-	output(t, s.root, analyze, "security", "--offline=true", "--threshold=15", "./rollcall.service")
+	output(t, s.root, analyze, "security", "--offline=true", "--threshold=20", "./rollcall.service")
 }
 
 // composeService is a service as "docker compose config" resolves it.

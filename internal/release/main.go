@@ -9,6 +9,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"errors"
@@ -43,22 +44,23 @@ func (r *release) Run() error {
 	if changes, err := output(nil, "git", "status", "--porcelain"); err != nil || changes != "" {
 		return errors.Join(errors.New("a release is made from a clean checkout:\n"+changes), err)
 	}
-	if err := os.MkdirAll(r.Out, 0o755); err != nil {
-		return err
-	}
+	// Nothing is written until all is built: a new file in the checkout would mark the later binaries as dirty.
+	var files []file
 	var sums []byte
 	for _, platform := range r.Platforms {
 		name, archive, err := r.archive(platform)
 		if err != nil {
 			return fmt.Errorf("%s: %w", platform, err)
 		}
-		if err := os.WriteFile(filepath.Join(r.Out, name), archive, 0o644); err != nil {
-			return err
-		}
-		fmt.Println(filepath.Join(r.Out, name))
+		fmt.Println(name)
+		files = append(files, file{name: name, content: archive})
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
-	return os.WriteFile(filepath.Join(r.Out, "SHA256SUMS"), sums, 0o644)
+	err := os.MkdirAll(r.Out, 0o755)
+	for _, f := range append(files, file{name: "SHA256SUMS", content: sums}) {
+		err = cmp.Or(err, os.WriteFile(filepath.Join(r.Out, f.name), f.content, 0o644))
+	}
+	return err
 }
 
 func (r *release) archive(platform string) (name string, archive []byte, err error) {
