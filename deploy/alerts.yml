@@ -56,6 +56,20 @@ groups:
           summary: New series are being refused for lack of memory.
           description: The log names the label at fault. Fold or drop it, or raise the budget.
 
+      - alert: RollcallDataDamaged
+        expr: rollcall_tsdb_damaged_files > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Rollcall has found damaged files.
+          description: The storage page says what was lost, if anything. Check the disk, and see "Damage" in docs/operations.md.
+
+      - alert: RollcallJobFailing
+        expr: increase(rollcall_tsdb_job_failures_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Background work on the data folder has failed.
+          description: It is tried again. The log gives the cause, which is most often a full disk.
+
       - alert: RollcallQueriesFailing
         expr: sum without (code) (rate(rollcall_http_request_duration_seconds_count{handler=~".*query.*", code=~"5.."}[5m])) > 0
         for: 15m

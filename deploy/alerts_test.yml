@@ -35,6 +35,7 @@ tests:
       - {series: 'up{job="rollcall"}', values: 1x60}
       - {series: 'rollcall_ingest_failed_requests_total{protocol="remote_write", code="503"}', values: 0+60x60}
       - {series: 'rollcall_ingest_over_budget_total{protocol="remote_write"}', values: 0x30 1x29}
+      - {series: rollcall_tsdb_job_failures_total, values: 0x30 1x29}
       - {series: rollcall_tsdb_series_bytes, values: 95x60}
       - {series: rollcall_tsdb_series_limit_bytes, values: 100x60}
     promql_expr_test:
@@ -44,3 +45,4 @@ tests:
           - {labels: '{alertname="RollcallWritesFailing"}', value: 1}
           - {labels: '{alertname="RollcallNewSeriesRefused"}', value: 1}
           - {labels: '{alertname="RollcallSeriesNearLimit"}', value: 1}
+          - {labels: '{alertname="RollcallJobFailing"}', value: 1}

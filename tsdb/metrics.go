@@ -44,7 +44,8 @@ func newMetrics(db *DB) *metrics {
 	gauge("blocks", "Sealed blocks.", ofBlocks(func(*block.Block) int64 { return 1 }))
 	gauge("raw_bytes", "Disk of raw samples and fine rows of events.", ofBlocks(func(b *block.Block) int64 { return b.RawBytes }))
 	gauge("rollup_bytes", "Disk of rollups and indexes.", ofBlocks(func(b *block.Block) int64 { return b.RollupBytes }))
-	return &metrics{
+	gauge("damaged_files", "Blocks, logs and ledgers that were found damaged, until their notes are removed.", func() int64 { return int64(len(db.SetAside())) })
+	m := &metrics{
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "rollcall_tsdb_job_duration_seconds", Help: "Time taken to seal a head or to merge blocks.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 4, 9),
@@ -53,4 +54,9 @@ func newMetrics(db *DB) *metrics {
 			Name: "rollcall_tsdb_job_failures_total", Help: "Background jobs that failed.",
 		}, []string{"task"}),
 	}
+	// A counter that first appears at 1 shows no increase, so an alert would miss the first failure.
+	for _, job := range []string{"sync", "seal", "compact", "evict"} {
+		m.failures.WithLabelValues(job)
+	}
+	return m
 }
