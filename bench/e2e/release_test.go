@@ -19,10 +19,15 @@ func firstMinute(t *testing.T, binary, version string) {
 		t.Errorf("got %q, want the version %s", got, version)
 	}
 	launch(t, dir, binary, "serve", "--listen", addr, "--opentsdb-listen", "127.0.0.1:0")
-	awaitReady(t, addr)
+	client := awaitReady(t, addr)
 	requireStatus(t, http.StatusNoContent, "http://"+addr+"/api/v1/events?metric=pageviews", []byte(`[{"userId":"a"},{"userId":"b"},{"userId":"a"}]`))
 	if got := output(t, dir, binary, "query", `unique_count(pageviews[1h], "userId")`, "--url", "http://"+addr, "--format=csv"); !strings.HasSuffix(got, ",2\n") {
 		t.Errorf("got %q, want 2 visitors", got)
+	}
+	for path, want := range map[string]string{"/": `src="static/app.js"`, "/static/app.js": "unique_count"} {
+		if got, err := client.Call(t.Context(), http.MethodGet, path, ""); err != nil || !strings.Contains(string(got), want) {
+			t.Errorf("%s: got %.200q, %v; want %s in it", path, got, err, want)
+		}
 	}
 }
 
@@ -53,6 +58,7 @@ func TestTheBinaryWorksAsUsersGetIt(t *testing.T) {
 		unpacked := filepath.Join(dist, name)
 		output(t, unpacked, "grep", "-q", "Apache License", "LICENSE")
 		output(t, unpacked, "grep", "-q", "^==== github.com/prometheus/prometheus@.*: NOTICE", "THIRD_PARTY_LICENSES")
+		output(t, unpacked, "grep", "-qi", "uplot", "THIRD_PARTY_LICENSES")
 		output(t, unpacked, "deploy/make-secrets")
 		firstMinute(t, filepath.Join(unpacked, "rollcall"), version)
 	})

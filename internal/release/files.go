@@ -39,7 +39,7 @@ func trackedFiles() (files []file, err error) {
 
 var licenseName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice)([-_.].*)?$`)
 
-// licenses gathers the terms of Go and of each module in the binary, most of which ask to be passed on with it.
+// licenses gathers the terms of Go and of each library in the binary, most of which ask to be passed on with it.
 func licenses(env []string) ([]byte, error) {
 	const format = `{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{else}}Go {{.Root}}{{end}}`
 	listed, err := output(env, "go", "list", "-deps", "-f", format, mainPackage)
@@ -65,7 +65,8 @@ func licenses(env []string) ([]byte, error) {
 			text = fmt.Appendf(text, "==== %s: %s\n\n%s\n", module, entry.Name(), terms)
 		}
 	}
-	return text, nil
+	bundled, err := os.ReadFile("api/web/static/licenses.txt")
+	return fmt.Appendf(text, "==== The libraries in the web page\n\n%s", bundled), err
 }
 
 // pack returns a .tar.gz that unpacks to one folder.
