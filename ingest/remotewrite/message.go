@@ -64,6 +64,7 @@ type messageDecoder struct {
 	list    protowire.Number
 	numbers *Numbers
 	labels  []byte
+	hashing uint64 // differs whenever the same labels would have another alias
 
 	key                []byte
 	hasEvents, partial bool
@@ -77,6 +78,7 @@ func newMessageDecoder(in *ingest.Ingester, format ingest.Format, list protowire
 
 func (d *messageDecoder) readRequest(request []byte) {
 	d.key, d.hasEvents, d.partial = nil, false, false
+	d.hashing = d.writer.Hash(nil).Lo | 1
 	f := d.walk("WriteRequest", request)
 	for f.next() {
 		switch f.number {

@@ -8,13 +8,14 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const (
 	fieldNumber = 7 // of rollcall.v1.Series
 	numberTag   = fieldNumber<<3 | byte(protowire.VarintType)
 	// What a number takes besides its labels, with the room that its list grows into.
-	bytesPerNumber = 48
+	bytesPerNumber = 96
 )
 
 // Numbers are the labels that one stream has given numbers to, so that it need not send them again.
@@ -23,30 +24,38 @@ type Numbers struct {
 	Held  *atomic.Int64
 	Limit int64
 
-	labels [][]byte
+	series []numbered
 	own    int64
+}
+
+// A numbered series keeps its alias, so that its labels need not be touched while it is known.
+type numbered struct {
+	labels []byte
+	alias  tsdb.Alias
+	// hashing tells under which rules and format the alias was made.
+	hashing uint64
 }
 
 // Close forgets the numbers.
 func (n *Numbers) Close() {
 	n.Held.Add(-n.own)
-	n.labels, n.own = nil, 0
+	n.series, n.own = nil, 0
 }
 
 func (n *Numbers) give(number uint64, labels []byte) error {
 	growth := int64(len(labels))
-	switch next := uint64(len(n.labels)) + 1; {
+	switch next := uint64(len(n.series)) + 1; {
 	case number > next:
 		return fmt.Errorf("%w: a series is given the number %d, and the next in this stream is %d", ingest.ErrMalformed, number, next)
 	case number == next:
-		n.labels, growth = append(n.labels, nil), growth+bytesPerNumber
+		n.series, growth = append(n.series, numbered{}), growth+bytesPerNumber
 	}
-	growth -= int64(len(n.labels[number-1]))
+	growth -= int64(len(n.series[number-1].labels))
 	if n.own += growth; n.Held.Add(growth) > n.Limit && growth > 0 {
 		return fmt.Errorf("%w: the numbered series of all streams may have %d MiB of labels: use numbers again, or send labels",
 			ingest.ErrTooLarge, n.Limit>>20)
 	}
-	n.labels[number-1] = labels
+	n.series[number-1] = numbered{labels: labels}
 	return nil
 }
 
@@ -90,15 +99,18 @@ func (d *messageDecoder) queueNumbered(series []byte) {
 }
 
 func (d *messageDecoder) queueByNumber(number uint64, data []byte) {
-	if number > uint64(len(d.numbers.labels)) {
+	if number > uint64(len(d.numbers.series)) {
 		d.fail(fmt.Errorf("%w: no series has been given the number %d in this stream", ingest.ErrMalformed, number))
 		return
 	}
-	labels := d.numbers.labels[number-1]
+	s := &d.numbers.series[number-1]
 	// Each use may cost as much as sending the labels would have.
-	if d.expanded += len(labels); d.expanded > maxExpandedBytes {
+	if d.expanded += len(s.labels); d.expanded > maxExpandedBytes {
 		d.fail(fmt.Errorf("%w: its numbers stand for more than %d MiB of labels", ingest.ErrTooLarge, maxExpandedBytes>>20))
 		return
 	}
-	d.queue.Push(d.writer.Hash(labels), entry{labels: labels, data: data})
+	if s.hashing != d.hashing {
+		s.alias, s.hashing = d.writer.Hash(s.labels), d.hashing
+	}
+	d.queue.Push(s.alias, entry{labels: s.labels, data: data})
 }

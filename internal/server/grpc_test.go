@@ -182,6 +182,13 @@ func TestAStreamKnowsSeriesByTheNumbersItGaveThem(t *testing.T) {
 	expectCode(t, send(&pb.WriteRequest{Series: list(numbered(2, pbSeries(longAgo, 1, "m")))}), codes.InvalidArgument, "the next in this stream is 1")
 	s.expectTable("sum_over_time(m[1h])", hoursAfter(longAgo, 1), table{`{i="a"}`: "3", `{i="b"}`: "30", `{i="c"}`: "300"})
 
+	// The same number is a plain series in one list, and events in the other.
+	both := &pb.WriteRequest{Series: list(bare(1, time.Minute, 2)), Events: list(bare(1, time.Minute, 4), bare(1, time.Minute, 4))}
+	if err := send(&pb.WriteRequest{Series: list(numbered(1, pbSeries(longAgo.Add(time.Second), 1, "both")))}, both, both); !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	s.expectTable("sum_over_time(both[1h])", hoursAfter(longAgo, 1), table{"{}": "19"})
+
 	large := func(n uint32) *pb.WriteRequest {
 		request := new(pb.WriteRequest)
 		for i := range n {
