@@ -45,7 +45,7 @@ func newMetrics(db *DB) *metrics {
 	gauge("raw_bytes", "Disk of raw samples and fine rows of events.", ofBlocks(func(b *block.Block) int64 { return b.RawBytes }))
 	gauge("rollup_bytes", "Disk of rollups and indexes.", ofBlocks(func(b *block.Block) int64 { return b.RollupBytes }))
 	gauge("damaged_files", "Blocks, logs and ledgers that were found damaged, until their notes are removed.", func() int64 { return int64(len(db.SetAside())) })
-	m := &metrics{
+	return &metrics{
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "rollcall_tsdb_job_duration_seconds", Help: "Time taken to seal a head or to merge blocks.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 4, 9),
@@ -54,9 +54,4 @@ func newMetrics(db *DB) *metrics {
 			Name: "rollcall_tsdb_job_failures_total", Help: "Background jobs that failed.",
 		}, []string{"task"}),
 	}
-	// A counter that first appears at 1 shows no increase, so an alert would miss the first failure.
-	for _, job := range []string{"sync", "seal", "compact", "evict"} {
-		m.failures.WithLabelValues(job)
-	}
-	return m
 }
