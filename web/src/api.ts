@@ -192,15 +192,17 @@ export async function isCounter(metric: string, signal: AbortSignal): Promise<bo
   return /_(total|count|sum|bucket)$/.test(metric);
 }
 
-/** Tells whether a metric that no rule folds had native histograms in the two hours up to a time. */
-export async function holdsHistograms(metric: string, time: number, signal: AbortSignal): Promise<boolean> {
+type Content = "histograms" | "events" | "other";
+
+/** Tells what a metric held in the two hours up to a time. Events need no rule, so the rules cannot tell. */
+export async function contentOf(metric: string, time: number, signal: AbortSignal): Promise<Content> {
   const query = `count(histogram_count(last_over_time(${selector(metric)}[2h])))`;
   return post<{ result: Series[] }>("query", { query, time: String(Math.min(time, Date.now()) / 1000) }, signal).then(
-    ({ data }) => data.result.length > 0,
+    ({ data }) => (data.result.length > 0 ? "histograms" : "other"),
     (error) => {
-      // Rows of events have no last value, and no histograms either.
-      if (error instanceof ApiError && (error.status === 400 || error.status === 422)) return false;
-      throw error;
+      if (!(error instanceof ApiError) || (error.status !== 400 && error.status !== 422)) throw error;
+      // Rows have no last value, and the refusal names their kind.
+      return error.message.includes("(kind: event)") ? "events" : "other";
     },
   );
 }

@@ -82,7 +82,7 @@ test("errors, warnings and infos are shown", async ({ page, server }) => {
   await openQuery(page, server, { expr: "rate(temperature[5m])" });
   await expect(page.getByRole("note")).toContainText(/^Note.*might not be a counter/);
   await openQuery(page, server, { expr: "missing" });
-  await expect(page.getByText("No data in this range.")).toBeVisible();
+  await expect(page.getByText("No data at the steps up to 2024-03-24 13:00:00.")).toBeVisible();
 });
 
 test("every type of answer is shown", async ({ page, server }) => {

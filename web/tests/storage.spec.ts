@@ -42,6 +42,9 @@ test("it lists imports and refusals as text, without folded values", async ({ pa
     /2 samples in 2 writes.*ahead.*url="<img src=/,
   );
   await expect(page.locator("main")).not.toContainText("sesame");
+  await own.post("/v1/write", { series: [{ samples: [{ timestamp: 1, value: 1 }] }] }, "400");
+  await button(page, "Refresh").click();
+  await expect(card(page, "Recently refused").getByRole("row").nth(1)).toContainText("gRPC or REST");
   await expect(page.locator("main img")).toHaveCount(0);
 });
 

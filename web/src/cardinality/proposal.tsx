@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { get, holdsHistograms, isCounter, type Rule, request } from "../api";
+import { contentOf, get, isCounter, type Rule, request } from "../api";
 import { formatCount } from "../format";
 import { useLoad } from "../load";
 import { isRuleOf, legible, quote, selector } from "../promql";
@@ -31,10 +31,10 @@ async function findCandidates({ metric, label, time, rules }: Props, signal: Abo
   const having = { "match[]": `{${quote(label)}!=""}`, start: String(Math.min(time, Date.now()) / 1000 - 7200) };
   const metrics = metric === undefined ? (await get<string[]>("label/__name__/values", having, signal)).data : [metric];
   const examine = async (name: string): Promise<Candidate> => {
-    const [rises, isNative] = await Promise.all([isCounter(name, signal), holdsHistograms(name, time, signal)]);
-    const candidate: Candidate = { metric: name, kind: rises ? "counter" : "event" };
+    const [rises, content] = await Promise.all([isCounter(name, signal), contentOf(name, time, signal)]);
+    const candidate: Candidate = { metric: name, kind: rises && content !== "events" ? "counter" : "event" };
     const earlier = rules.find((rule) => isRuleOf(rule, name));
-    if (isNative) candidate.obstacle = "has native histograms, which a rule would refuse.";
+    if (content === "histograms") candidate.obstacle = "has native histograms, which a rule would refuse.";
     else if (earlier) {
       const advice = `Only the first rule that matches applies, so add ${quote(label)} to that one's unique or drop.`;
       const isWhole = earlier.match === selector(name) || earlier.match === `{__name__=${quote(name)}}`;
@@ -117,8 +117,8 @@ function Rules({ candidates, label }: { candidates: Candidate[]; label: string }
         <Trial key={yaml} foldings={foldings} />
       </div>
       <p class="muted">
-        {[fate, ...kinds].map((word) => meanings[word]).join(" ")} Put the rule in the configuration file, and send SIGHUP. It
-        applies to new samples.
+        {[fate, ...kinds].map((word) => meanings[word]).join(" ")} Put the rule in the file that <code>--config</code> names, and
+        send SIGHUP. It applies to new samples.
       </p>
     </>
   );

@@ -1,6 +1,7 @@
 import type { Rule } from "../api";
 import { formatDuration } from "../format";
 import { useLoad } from "../load";
+import { token } from "../token";
 import { CopyButton } from "../ui/controls";
 import { Card, Loaded } from "../ui/layout";
 import { Preview } from "./preview";
@@ -58,6 +59,14 @@ function FirstSample() {
         <CopyButton label="Copy setting" text={() => remoteWrite} />
       </div>
       <pre>{remoteWrite}</pre>
+      <p>
+        {token.value && (
+          <>
+            Either also needs a token with the scope <code>write</code>.{" "}
+          </>
+        )}
+        Once something is sent, reload this page.
+      </p>
       <p class="muted">
         To look around first, <code>rollcall serve --demo</code> generates a month of data.
       </p>

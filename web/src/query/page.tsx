@@ -1,7 +1,7 @@
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import type { PageProps } from "../app";
 import { Editor } from "../editor/editor";
-import { formatCount, formatElapsed, formatShare, plural } from "../format";
+import { formatCount, formatElapsed, formatShare, formatTime, plural } from "../format";
 import { useLoad } from "../load";
 import { go } from "../route";
 import { Empty, Loaded, Notice } from "../ui/layout";
@@ -58,7 +58,11 @@ function Result({ query, change }: { query: Query; change: Change }) {
             )}
             <Cost answer={answer} />
             {answer.series.length === 0 ? (
-              <Empty>No data {answer.grid ? "in this range" : "at this time"}.</Empty>
+              <Empty>
+                {answer.grid
+                  ? `No data at the steps up to ${formatTime(answer.grid.end)}. A shorter range has finer steps.`
+                  : "No data at this time."}
+              </Empty>
             ) : answer.grid ? (
               <Graph series={answer.series} grid={answer.grid} onZoom={(start, end) => change(zoom(query, start, end))} />
             ) : (

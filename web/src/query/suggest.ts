@@ -1,5 +1,5 @@
 // Example queries, made from the rules and the metrics of the server at hand.
-import { type Cardinality, getCardinality, getStorage, holdsHistograms, isCounter, type Rule } from "../api";
+import { type Cardinality, contentOf, getCardinality, getStorage, isCounter, type Rule } from "../api";
 import { day, hour, minute } from "../format";
 import { isRuleOf, labelName, quote, selector } from "../promql";
 import type { Query } from "./state";
@@ -127,10 +127,10 @@ async function ofMetric(metric: string, stats: Cardinality, { range, window }: S
   const label = groupingLabel(stats, metric);
   const series = `${selector(metric)}[${window}]`;
   const draft = (title: string, expr: string) => ({ metric, title, expr, range });
-  const [rises, isNative] = await Promise.all([
-    isCounter(metric, signal),
-    holdsHistograms(metric, stats.headStats.maxTime, signal),
-  ]);
+  const [rises, content] = await Promise.all([isCounter(metric, signal), contentOf(metric, stats.headStats.maxTime, signal)]);
+  if (content === "events")
+    return draft(`${metric} per ${window}${byTitle(label)}`, `sum${by(label)}(count_over_time(${series}))`);
+  const isNative = content === "histograms";
   if (isNative || metric.endsWith("_bucket")) {
     return draft(
       `90th percentile of ${metric}`,

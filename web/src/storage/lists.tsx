@@ -25,6 +25,7 @@ const protocols: Record<string, string> = {
   opentsdb_line: "Put lines",
   opentsdb_http: "OpenTSDB JSON",
   events: "Events",
+  grpc: "gRPC or REST",
 };
 
 export function RefusalList({ refusals }: { refusals: Refusal[] }) {
