@@ -41,6 +41,9 @@ var health = board{
 			single("Series in memory", units.Short, `rollcall_tsdb_known_series{@}`),
 			single("Room for series, used", units.PercentUnit, `rollcall_tsdb_series_bytes{@} / rollcall_tsdb_series_limit_bytes{@}`).redFrom(0.8),
 			single("Disk", units.BytesIEC, `rollcall_tsdb_raw_bytes{@} + rollcall_tsdb_rollup_bytes{@} + rollcall_tsdb_log_bytes{@}`),
+		}},
+		{"", []panel{
+			single("Damaged files", units.Short, `rollcall_tsdb_damaged_files{@}`).redFrom(1),
 			single("Failed jobs in the range", units.Short, `round(sum(increase(rollcall_tsdb_job_failures_total{@}[$__range]))) or vector(0)`).redFrom(1),
 			single("Last reload failed", units.BoolYesNo, `1 - rollcall_config_last_reload_successful{@}`).redFrom(1),
 		}},
