@@ -162,8 +162,11 @@ test("each example has data, though the data has stopped", async ({ page, server
 test("an empty server says how to send something, and then offers it", async ({ page, own }) => {
   await page.goto((await own.start()).url);
   await expect(page.locator("pre").first()).toContainText(`curl '${own.url}/api/v1/events?metric=pageviews'`);
-  await own.post("/api/v1/events?metric=pageviews", { url: "/", userId: "ada" });
+  await own.post("/api/v1/events?metric=click_count", [{ userId: "ada" }, { userId: "ada" }]);
   await page.reload();
-  await page.locator(".examples a").click();
-  await expect(rows(page)).toHaveCount(1);
+  await page.getByRole("link", { name: "click_count per 5m" }).click();
+  await expect(rows(page).getByRole("cell").last()).toHaveText("2");
+  // They are events, though no rule says so and the name is a counter's.
+  await page.getByRole("link", { name: "Cardinality" }).click();
+  await expect(page.locator("pre")).toContainText("kind: event");
 });

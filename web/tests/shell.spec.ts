@@ -99,17 +99,6 @@ test("it works behind a proxy, under a path", async ({ page, server }) => {
   }
 });
 
-test("events that no rule names are counted, and folded as events, whatever their name", async ({ page, own }) => {
-  await page.goto((await own.start()).url);
-  await expect(page.getByRole("heading", { name: "Nothing is stored yet" })).toBeVisible();
-  await own.post("/api/v1/events?metric=click_count", [{ userId: "ada" }, { userId: "ada" }]);
-  await page.reload();
-  await page.getByRole("link", { name: "click_count per 5m" }).click();
-  await expect(rows(page).getByRole("cell").last()).toHaveText("2");
-  await page.getByRole("link", { name: "Cardinality" }).click();
-  await expect(page.locator("pre")).toContainText("kind: event");
-});
-
 test("the demo says that it is generated, has data for each example, and is too much for one table", async ({ page, own }) => {
   await page.goto((await own.start("", "--demo")).url);
   await expect(page.getByRole("note")).toContainText("here are generated");
