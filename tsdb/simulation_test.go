@@ -47,7 +47,14 @@ func TestSimulationAgreesWithModel(t *testing.T) {
 	if testing.Short() {
 		*seeds = min(*seeds, 8)
 	}
+	// These once found faults that few seeds reach: raw samples in two layers before the
+	// hour through which another partition is rolled, and a row of events cut by a span's start.
+	run := []uint64{795, 3835, 4267, 5327, 8620}
+	run = slices.DeleteFunc(run, func(seed uint64) bool { return seed < *seeds })
 	for seed := range *seeds {
+		run = append(run, seed)
+	}
+	for _, seed := range run {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			inFakeTime(t, func(t *testing.T) {

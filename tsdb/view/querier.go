@@ -94,15 +94,31 @@ func (s *lazySet) Next() bool                        { return s.opened().Next() 
 func (s *lazySet) Err() error                        { return s.opened().Err() }
 func (s *lazySet) Warnings() annotations.Annotations { return s.opened().Warnings() }
 
+// selectRaw also finds the series whose samples just before a span bear on those within it.
+func (q *Querier) selectRaw(span downsample.Span, matchers []*labels.Matcher) (*Selection, error) {
+	// A head knows when its events came, and their row is stamped with its end.
+	before := downsample.Span{Lo: downsample.Floor(span.Lo, downsample.Hour), Hi: span.Lo}
+	events, err := (&Snapshot{heads: q.heads, Ignored: q.Ignored}).SelectEvents(before, matchers...)
+	if err != nil {
+		return nil, err
+	}
+	reach := span
+	for _, s := range events.Series {
+		reach.Lo = min(reach.Lo, downsample.Floor(span.Lo, s.Fold.Granularity))
+	}
+	sel, err := q.Snapshot.Select(reach, matchers...)
+	if err == nil && slices.ContainsFunc(sel.Series, Series.hasHistograms) {
+		return q.Snapshot.Select(downsample.Span{Lo: min(reach.Lo, span.Lo-hintReach), Hi: span.Hi}, matchers...)
+	}
+	return sel, err
+}
+
 func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers []*labels.Matcher) storage.SeriesSet {
 	span := q.span
 	if hints != nil {
 		span = downsample.Closed(hints.Start, hints.End)
 	}
-	sel, err := q.Snapshot.Select(span, matchers...)
-	if err == nil && slices.ContainsFunc(sel.Series, Series.hasHistograms) {
-		sel, err = q.Snapshot.Select(downsample.Span{Lo: span.Lo - hintReach, Hi: span.Hi}, matchers...)
-	}
+	sel, err := q.selectRaw(span, matchers)
 	if err != nil {
 		return storage.ErrSeriesSet(err)
 	}
@@ -119,8 +135,12 @@ func (q *Querier) open(ctx context.Context, hints *storage.SelectHints, matchers
 	set := &seriesSet{series: make([]storedSeries, 0, len(sel.Series)), warnings: q.gapsWithin(span)}
 	for _, named := range sel.sorted() {
 		s, n := &sel.Series[named.number], len(set.series)
+		life := sel.Span(named.number)
+		if s.Fold != nil {
+			life.Hi = downsample.Ceil(life.Hi, s.Fold.Granularity)
+		}
 		switch {
-		case !sel.Span(named.number).Overlaps(span):
+		case !life.Overlaps(span):
 		case !onlyLabels && s.Fold != nil && s.Fold.Kind == downsample.KindCounter:
 			// Its rises would pass for a running total.
 			err := NoValueError(named.labels.Get(model.MetricNameLabel), s.Fold)

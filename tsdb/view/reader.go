@@ -144,11 +144,25 @@ type split struct {
 
 func (r *Reader) splitAt(plan *downsample.Plan, overlap downsample.Span, series int) *split {
 	overlap = overlap.Widen(downsample.Hour)
-	overlap.Lo = max(overlap.Lo, r.sel.Series[series].RolledThrough)
-	overlap.Hi = max(overlap.Hi, overlap.Lo)
-	if r.split.plan != plan || r.split.overlap != overlap {
-		before, after := downsample.Span{Lo: downsample.Never, Hi: overlap.Lo}, downsample.Span{Lo: overlap.Hi, Hi: downsample.Forever}
-		r.split = split{plan, overlap, plan.Restrict(overlap), plan.Restrict(before, after)}
+	isRolled := r.sel.Series[series].RolledThrough > overlap.Lo
+	if r.split.plan == plan && r.split.overlap == overlap && !isRolled {
+		return &r.split
+	}
+	inside, outside := []downsample.Span{overlap}, []downsample.Span{downsample.Always}
+	// Hours that one member has rolled up have nothing raw to read. Others may, however
+	// old, where they were written after retention was lengthened or have yet to expire.
+	for _, m := range r.sel.membersOf(series) {
+		if b := r.sel.parts[m.part].block; isRolled && b != nil {
+			rolled := m.span.Widen(downsample.Hour)
+			rolled.Hi = min(rolled.Hi, b.Life(m.id).RolledThrough)
+			inside = rolled.CutFrom(inside)
+		}
+	}
+	for _, span := range inside {
+		outside = span.CutFrom(outside)
+	}
+	if r.split = (split{plan, overlap, plan.Restrict(inside...), plan.Restrict(outside...)}); isRolled {
+		r.split.plan = nil // it is this series' alone
 	}
 	return &r.split
 }
