@@ -2,10 +2,10 @@ package api
 
 import (
 	"slices"
-	"time"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/downsample"
 )
 
 func (a *API) serveBackup(s surfaces) {
@@ -24,9 +24,8 @@ func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.Bac
 	}
 	defer backup.Close()
 	list := &rollcallv1.BackupResponse{KeyId: s.opts.DB.SketchKey().ID()}
-	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 	for _, lost := range backup.Lost {
-		list.Gaps = append(list.Gaps, spell(max(lost.Lo+1, 0))+" to "+spell(lost.Hi))
+		list.Gaps = append(list.Gaps, downsample.FormatSecond(max(lost.Lo+1, 0))+" to "+downsample.FormatSecond(lost.Hi))
 	}
 	var contents [][]byte
 	sent := map[string]bool{}

@@ -69,7 +69,7 @@ func (s partitionService) wait(ctx context.Context, r *rollcallv1.ListPartitions
 	defer cancel()
 	err := s.db.AwaitSealed(ctx, hour)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the hour through %s is not sealed yet: %w", time.UnixMilli(hour).UTC().Format(time.RFC3339), err)
+		return fmt.Errorf("the hour through %s is not sealed yet: %w", downsample.FormatSecond(hour), err)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package downsample
 import (
 	"math"
 	"sort"
+	"time"
 )
 
 // Widths of the stored rollups, in milliseconds.
@@ -28,6 +29,9 @@ func Floor(t, width int64) int64 {
 
 // Ceil rounds t up to a multiple of width: the end of the row that holds t.
 func Ceil(t, width int64) int64 { return Floor(t+width-1, width) }
+
+// FormatSecond spells t to the second, in UTC, for a message.
+func FormatSecond(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 
 // A Span is the times after Lo, up to and including Hi.
 type Span struct {

@@ -103,6 +103,18 @@ func RefuseMultipart(r *http.Request) error {
 // AllowsPartial reports whether the sender wants success although some samples were refused.
 func AllowsPartial(r *http.Request) bool { return r.URL.Query().Get("partial") == "ok" }
 
+// Answer replies to a write request in plain text: with its failure, with its refusals, or with 204.
+func (w *Writer) Answer(out http.ResponseWriter, r *http.Request, result Result, err error) {
+	switch {
+	case err != nil:
+		http.Error(out, err.Error(), w.Fail(out.Header(), err))
+	case result.Refused > 0 && !AllowsPartial(r):
+		http.Error(out, result.Refusals(), http.StatusBadRequest)
+	default:
+		out.WriteHeader(http.StatusNoContent)
+	}
+}
+
 // Fail drops the batch of a request that failed as a whole, and records that.
 // It returns the status to answer with, and sets the headers that go with it.
 func (w *Writer) Fail(header http.Header, err error) int {

@@ -161,7 +161,7 @@ func TestRolledHoursMoveToAnotherStore(t *testing.T) {
 		snapshot, err := from.Snapshot()
 		from.must(err)
 		defer snapshot.Close()
-		sel, err := snapshot.SelectAll()
+		sel, err := snapshot.Select(downsample.Always)
 		from.must(err)
 		imp := to.stage(tsdb.ImportOptions{}, "", 0)
 		for i, series := range sel.Series {

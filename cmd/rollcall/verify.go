@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/alecthomas/units"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/internal/safetext"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
@@ -41,7 +41,6 @@ func (c *verifyCommand) Run() error {
 
 // printVerdict returns an error if data is missing.
 func printVerdict(out io.Writer, v tsdb.Verdict) error {
-	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 	fmt.Fprintf(out, "Read %d blocks, %s.\n", v.Blocks, units.Base2Bytes(v.Bytes).Round(2))
 	for _, mended := range v.Mended {
 		fmt.Fprintln(out, "Mended:", mended)
@@ -54,7 +53,7 @@ func printVerdict(out io.Writer, v tsdb.Verdict) error {
 			continue
 		}
 		losses++
-		fmt.Fprintf(out, "Data is missing between %s and %s (%s): %s\n", spell(d.Lost.Lo+1), spell(d.Lost.Hi), d.Note(), cause)
+		fmt.Fprintf(out, "Data is missing between %s and %s (%s): %s\n", downsample.FormatSecond(d.Lost.Lo+1), downsample.FormatSecond(d.Lost.Hi), d.Note(), cause)
 	}
 	if losses > 0 {
 		return errors.New("data is missing: restore a backup or import it again, or remove the notes named above to accept the loss")

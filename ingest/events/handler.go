@@ -29,14 +29,8 @@ func Handler(in *ingest.Ingester) http.Handler {
 	pool := sync.Pool{New: func() any { return &eventsRequest{decoder: newDecoder(in), in: in} }}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		req := pool.Get().(*eventsRequest)
-		switch result, err := req.store(r); {
-		case err != nil:
-			http.Error(w, err.Error(), req.writer.Fail(w.Header(), err))
-		case result.Refused > 0 && !ingest.AllowsPartial(r):
-			http.Error(w, result.Refusals(), http.StatusBadRequest)
-		default:
-			w.WriteHeader(http.StatusNoContent)
-		}
+		result, err := req.store(r)
+		req.writer.Answer(w, r, result, err)
 		if req.body.WorthKeeping() {
 			pool.Put(req)
 		}

@@ -63,14 +63,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(prefix+"Histograms-Written", strconv.Itoa(result.Histograms))
 		w.Header().Set(prefix+"Exemplars-Written", strconv.Itoa(result.Exemplars))
 	}
-	switch {
-	case err != nil:
-		http.Error(w, err.Error(), req.writer.Fail(w.Header(), err))
-	case result.Refused > 0 && !ingest.AllowsPartial(r):
-		http.Error(w, result.Refusals(), http.StatusBadRequest)
-	default:
-		w.WriteHeader(http.StatusNoContent)
-	}
+	req.writer.Answer(w, r, result, err)
 	if max(req.body.Cap(), cap(req.inflated), req.expanded) <= ingest.MaxPooledBytes {
 		pool.Put(req)
 	}

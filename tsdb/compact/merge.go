@@ -168,14 +168,13 @@ func (m *merger) unlessLost(err error, span downsample.Span) error {
 
 func (m *merger) checkClash(series int, hour int64) error {
 	name := func() labels.Labels { return m.sel.Labels(series, nil, new(labels.ScratchBuilder)) }
-	spell := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 	switch {
 	case hour != 0:
 		return fmt.Errorf("%w: the raw samples of %s have expired in the hour up to %s, and the import has only a part of that hour",
-			ErrClash, name(), spell(hour))
+			ErrClash, name(), downsample.FormatSecond(hour))
 	case m.sel.IsRolledOverRaw(series):
 		return fmt.Errorf("%w: the import has only rollups of %s up to %s, and would take the place of raw samples from before then",
-			ErrClash, name(), spell(m.sel.Series[series].RolledThrough))
+			ErrClash, name(), downsample.FormatSecond(m.sel.Series[series].RolledThrough))
 	}
 	return nil
 }

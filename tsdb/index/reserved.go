@@ -18,7 +18,8 @@ const (
 	WhereLabel = "__where__"
 	// BucketLabel is the matcher on a series' stable hash bucket.
 	BucketLabel = "__bucket__"
-	numBuckets  = 1024
+	// NumBuckets is how many values BucketLabel has.
+	NumBuckets = 1024
 )
 
 // ErrBadMatcher marks a matcher that cannot be answered.
@@ -86,7 +87,7 @@ func (w Where) Matches(value string) bool {
 
 // Bucket returns the hash bucket of a label set. It is part of the storage
 // format: users rely on a bucket holding the same series tomorrow.
-func Bucket(set []byte) uint16 { return uint16(xxh3.Hash(set) % numBuckets) }
+func Bucket(set []byte) uint16 { return uint16(xxh3.Hash(set) % NumBuckets) }
 
 func (r *Reader) hashBuckets() []uint16 {
 	buckets := make([]uint16, r.Len())
@@ -121,7 +122,7 @@ func (r *Reader) reserved(m *labels.Matcher) (*roaring.Bitmap, error) {
 	if name != BucketLabel {
 		return r.union(r.pairsWhere(r.pairsOf(name), matches))
 	}
-	var exceptional [numBuckets]bool
+	var exceptional [NumBuckets]bool
 	for bucket := range exceptional {
 		exceptional[bucket] = matches(strconv.Itoa(bucket)) != MatchesAbsent(m)
 	}

@@ -2,7 +2,6 @@ package view
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/prometheus/prometheus/util/annotations"
 
@@ -17,9 +16,8 @@ type Gap struct { //nolint:errname // it is an error only in order to be a warni
 }
 
 func (g Gap) Error() string {
-	text := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 	return fmt.Sprintf("data from %s to %s may be missing from this answer, because a damaged file was set aside: %s",
-		text(max(g.Span.Lo+1, 0)), text(g.Span.Hi), g.Cause)
+		downsample.FormatSecond(max(g.Span.Lo+1, 0)), downsample.FormatSecond(g.Span.Hi), g.Cause)
 }
 
 // WarnOfGaps adds a warning for each gap that overlaps a span.

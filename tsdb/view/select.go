@@ -61,9 +61,6 @@ func (s *Snapshot) SelectEvents(span downsample.Span, matchers ...*labels.Matche
 	return s.selectAny(span, append([]*labels.Matcher{notPlain, noExemplars}, matchers...))
 }
 
-// SelectAll returns every series, those that hold exemplars too.
-func (s *Snapshot) SelectAll() (*Selection, error) { return s.selectAny(downsample.Always, nil) }
-
 // RolledThrough returns the hour up to which the series with exactly this label set
 // has only rollups left, going by the blocks within a span.
 func (s *Snapshot) RolledThrough(set []byte, span downsample.Span) (int64, error) {

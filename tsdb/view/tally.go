@@ -27,7 +27,6 @@ const (
 	maxExamples = 10
 	// A tally takes so many series at a time, since it may be of more than fit in memory.
 	tallyStep = 250_000
-	buckets   = 1024
 )
 
 // Tally counts what tombstones would hide, and refuses those that might hide more than was meant.
@@ -59,10 +58,10 @@ func (s *Snapshot) addUp(ctx context.Context, tally *Tally, t *Tombstone) error 
 		ids, err = parts[i].index.Select(t.Match)
 		matched += len(ids)
 	}
-	step := max(1, buckets/(1+matched/s.Memory.fitting(tallyStep)))
-	for lo := 0; lo < buckets && err == nil; lo += step {
+	step := max(1, index.NumBuckets/(1+matched/s.Memory.fitting(tallyStep)))
+	for lo := 0; lo < index.NumBuckets && err == nil; lo += step {
 		matchers := slices.Clip(t.Match)
-		if step < buckets {
+		if step < index.NumBuckets {
 			matchers = append(matchers, &labels.Matcher{Name: index.WhereLabel, Value: fmt.Sprintf("%d <= %s < %d", lo, index.BucketLabel, lo+step)})
 		}
 		var sel *Selection
