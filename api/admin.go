@@ -40,7 +40,7 @@ func (s adminService) Compact(ctx context.Context, r *rollcallv1.CompactRequest)
 			return nil, invalidParameter("expire", fmt.Errorf(`got %.64q, want "now"`, r.GetExpire()))
 		}
 	}
-	if err := s.opts.DB.Compact(ctx, r.GetExpire() == "now"); err != nil {
+	if err := s.opts.Store.Compact(ctx, r.GetExpire() == "now"); err != nil {
 		return nil, fmt.Errorf("%w: compact: %w", errInternal, err)
 	}
 	return &rollcallv1.CompactResponse{}, nil
@@ -58,7 +58,10 @@ func (s adminService) DryRun(ctx context.Context, r *rollcallv1.DryRunRequest) (
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	return trial.Run(ctx, s.opts.DB)
+	if err := s.opts.Store.Inventory(ctx, trial.Add); err != nil {
+		return nil, err
+	}
+	return trial.Report(s.opts.DB.SketchKey()), nil
 }
 
 // profiles serves Go's profiles.

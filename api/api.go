@@ -8,6 +8,8 @@
 // interface that is generated from the proto folder. Either way, errors are plain,
 // and get their status in one place.
 //
+// Endpoints reach the data through a [Store], so that they are the same in a cluster.
+//
 // The subpackages hold the generated code (rollcallv1) and what runs it (rpc), the
 // JSON encoding of the Prometheus API (promjson), the remote read protocol
 // (remoteread), the document of stored rows (rollups), the trial of a configuration
@@ -35,9 +37,12 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
-// Options holds what the API serves. Every field is required.
+// Options holds what the API serves. Every field but Store is required.
 type Options struct {
-	DB       *tsdb.DB
+	// DB has the sketch key, and is what PromQL runs on. In a cluster it is empty.
+	DB *tsdb.DB
+	// Store has the data. If it is nil, DB does.
+	Store    Store
 	Ingester *ingest.Ingester
 	// Query limits queries. Its MaxMemory also limits a remote read.
 	Query    promql.Options
@@ -73,6 +78,9 @@ func New(opts Options) *API {
 		buckets := []float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
 		return promauto.With(opts.Registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
+	if opts.Store == nil {
+		opts.Store = oneNode{opts.DB}
+	}
 	a := &API{
 		opts: opts, dryRuns: make(chan struct{}, 1),
 		durations: histogram("rollcall_http_request_duration_seconds", "Time taken to answer HTTP requests.", "handler", "code"),
@@ -87,7 +95,7 @@ func (a *API) SetQueryOptions(opts promql.Options) {
 	a.readers.Store(&readers{
 		maxMemory: opts.MaxMemory,
 		engine:    promql.NewEngine(a.opts.DB, opts),
-		remote: remoteread.Handler(a.opts.DB, remoteread.Options{
+		remote: remoteread.Handler(a.opts.Store.RemoteQuerier, remoteread.Options{
 			// Samples are held as structs, as a message and compressed.
 			MaxSampleBytes: int(opts.MaxMemory / 8),
 			Logger:         a.opts.Logger,
@@ -145,7 +153,7 @@ func (a *API) OpenTSDBHandler() http.Handler {
 
 func (a *API) serveOpenTSDB(s surfaces) {
 	s.route(access.Write, onlyPost, "/api/put", opentsdb.Handler(a.opts.Ingester))
-	s.route(access.Write, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.DB.Metadata))
+	s.route(access.Write, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.Store.Metadata))
 	s.route(readOrWrite, getOrPost, "/api/version", opentsdb.VersionHandler(a.opts.Build.Version, a.opts.Build.Revision, a.opts.Build.Date))
 }
 

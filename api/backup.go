@@ -18,7 +18,7 @@ type backupService struct {
 }
 
 func (s backupService) Backup(r *rollcallv1.BackupRequest, stream rollcallv1.BackupService_BackupServer) error {
-	backup, err := s.opts.DB.Backup(stream.Context(), r.Held)
+	backup, err := s.opts.Store.Backup(stream.Context(), r.Held)
 	if err != nil {
 		return err
 	}

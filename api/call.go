@@ -34,7 +34,7 @@ func (a *API) enveloped(serve endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		err := parseForm(w, r)
 		if err == nil {
-			err = a.opts.DB.Retry(func() error { return serve(&call{params: params{form: r.Form}, w: w, r: r}) })
+			err = a.opts.Store.Retry(func() error { return serve(&call{params: params{form: r.Form}, w: w, r: r}) })
 		}
 		if err != nil {
 			a.fail(w, r, err)

@@ -42,7 +42,7 @@ func (a *API) cardinality(c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	stats, err := a.opts.DB.Cardinality(limit)
+	stats, err := a.opts.Store.Cardinality(c.r.Context(), limit)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ type labelCount struct {
 // the large metrics and the large labels, but not which belong together.
 func (a *API) labelsOfLargestMetrics(ctx context.Context, stats tsdb.Cardinality) ([]labelCount, error) {
 	// The same two hours as the other lists.
-	q, err := a.opts.DB.Querier(min(stats.MaxTime, time.Now().UnixMilli())-2*downsample.Hour+1, maxTime)
+	q, err := a.opts.Store.Querier(ctx, min(stats.MaxTime, time.Now().UnixMilli())-2*downsample.Hour+1, maxTime)
 	if err != nil {
 		return nil, err
 	}

@@ -61,12 +61,12 @@ func (a *API) deleteMatches(ctx context.Context, p *params, match []string, span
 	if p.err != nil {
 		return tsdb.Deleted{}, p.err
 	}
-	return a.opts.DB.Delete(ctx, tsdb.Deletion{Selectors: selectors, Span: span, DryRun: dryRun})
+	return a.opts.Store.Delete(ctx, tsdb.Deletion{Selectors: selectors, Span: span, DryRun: dryRun})
 }
 
 // cleanTombstones answers when the deleted bytes are gone, which they would soon be anyway.
 func (a *API) cleanTombstones(c *call) error {
-	if err := a.opts.DB.Purge(c.r.Context()); err != nil {
+	if err := a.opts.Store.Purge(c.r.Context()); err != nil {
 		return fmt.Errorf("%w: %w", errInternal, err)
 	}
 	c.w.WriteHeader(http.StatusNoContent)

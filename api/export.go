@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
@@ -49,47 +51,50 @@ func (s exportService) Export(r *rollcallv1.ExportRequest, stream rollcallv1.Exp
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var snapshot *view.Snapshot
-	var export *view.Export
-	if err := s.opts.DB.Retry(func() (err error) {
-		if snapshot, err = s.opts.DB.Snapshot(); err != nil {
+	out := exportStream{stream: stream, next: new(rollcallv1.ExportResponse)}
+	var steps int64
+	begin := func(survey view.Survey) error {
+		steps = survey.Steps
+		return s.begin(ctx, &out, q, survey)
+	}
+	if err := s.opts.Store.Export(ctx, q, begin, out.addPiece); err != nil {
+		return err
+	}
+	out.next.Done = steps
+	return out.send()
+}
+
+// begin sends what comes before the pieces.
+func (s exportService) begin(ctx context.Context, out *exportStream, q view.ExportQuery, survey view.Survey) (err error) {
+	var known map[string][]metadata.Metadata
+	if q.Content == view.Everything {
+		if known, err = s.opts.Store.Metadata(ctx); err != nil {
 			return err
 		}
-		if export, err = snapshot.Export(q); err != nil {
-			return errors.Join(err, snapshot.Close())
-		}
-		return nil
-	}); err != nil {
+	}
+	out.next.Survey = s.describe(survey)
+	if err := out.send(); err != nil {
 		return err
 	}
-	defer snapshot.Close()
-	if err := stream.Send(&rollcallv1.ExportResponse{Survey: s.survey(export)}); err != nil {
-		return err
-	}
-	out := exportStream{stream: stream, export: export, next: new(rollcallv1.ExportResponse)}
-	for _, m := range s.metadataOf(export) {
+	for _, m := range exportedMetadata(known, q.Selectors, survey.Metrics) {
 		out.next.Metadata = append(out.next.Metadata, m)
 		if err := out.added(m); err != nil {
 			return err
 		}
 	}
-	if err := export.Each(ctx, out.addPiece); err != nil {
-		return err
-	}
-	return out.send()
+	return nil
 }
 
 // An exportStream gathers small things into one message.
 type exportStream struct {
 	stream rollcallv1.ExportService_ExportServer
-	export *view.Export
 	next   *rollcallv1.ExportResponse
 	size   int
 }
 
-func (s *exportStream) addPiece(p *view.Piece) error {
+func (s *exportStream) addPiece(p *view.Piece, done int64) error {
 	m := pieces.Encode(p)
-	s.next.Pieces = append(s.next.Pieces, m)
+	s.next.Pieces, s.next.Done = append(s.next.Pieces, m), done
 	return s.added(m)
 }
 
@@ -102,7 +107,7 @@ func (s *exportStream) added(m proto.Message) error {
 
 func (s *exportStream) send() error {
 	m := s.next
-	m.Done, s.next, s.size = s.export.Done, new(rollcallv1.ExportResponse), 0
+	s.next, s.size = new(rollcallv1.ExportResponse), 0
 	return s.stream.Send(m)
 }
 
@@ -138,60 +143,31 @@ func (s exportService) exportQuery(r *rollcallv1.ExportRequest) (q view.ExportQu
 	return q, nil
 }
 
-func (s exportService) survey(e *view.Export) *rollcallv1.ExportSurvey {
-	survey := &rollcallv1.ExportSurvey{KeyId: s.opts.DB.SketchKey().ID(), Steps: e.Steps}
-	name := func(metrics *[]string, series *view.ExportedSeries) {
-		if metric := series.Labels.Get(model.MetricNameLabel); len(*metrics) < metricsNamed && !slices.Contains(*metrics, metric) {
-			*metrics = append(*metrics, metric)
-			slices.Sort(*metrics)
-		}
+func (s exportService) describe(survey view.Survey) *rollcallv1.ExportSurvey {
+	sorted := func(set map[string]bool) []string { return slices.Sorted(maps.Keys(set)) }
+	firstFew := func(set map[string]bool) []string { return sorted(set)[:min(len(set), metricsNamed)] }
+	return &rollcallv1.ExportSurvey{
+		KeyId: s.opts.DB.SketchKey().ID(), Steps: survey.Steps, Labels: sorted(survey.Labels), Sketched: sorted(survey.Sketched),
+		Omitted: firstFew(survey.Omitted), Expired: firstFew(survey.Expired), ExpiredThrough: survey.ExpiredThrough, Warnings: sorted(survey.Warnings),
 	}
-	for i := range e.Omitted {
-		name(&survey.Omitted, &e.Omitted[i])
-	}
-	names, sketched := map[string]bool{}, map[string]bool{}
-	for i := range e.Series {
-		series := &e.Series[i]
-		series.Labels.Range(func(l labels.Label) { names[l.Name] = true })
-		if series.Fold != nil {
-			for _, label := range series.Fold.Unique {
-				sketched[label] = true
-			}
-		}
-		if series.ExpiredThrough != downsample.Never && (e.Content == view.RawSamples || e.Content == view.FineRows) {
-			name(&survey.Expired, series)
-			survey.ExpiredThrough = max(survey.ExpiredThrough, series.ExpiredThrough)
-		}
-	}
-	survey.Labels, survey.Sketched = slices.Sorted(maps.Keys(names)), slices.Sorted(maps.Keys(sketched))
-	survey.Warnings = slices.Sorted(maps.Keys(e.Warnings))
-	return survey
 }
 
 // familySuffixes are what the name of a series may have beyond that of its family.
 var familySuffixes = []string{"", "_total", "_bucket", "_sum", "_count", "_gsum", "_gcount", "_created", "_info"}
 
-// metadataOf returns the descriptions of the families that have an exported series, or whose name alone is selected.
-func (s exportService) metadataOf(e *view.Export) (all []*rollcallv1.ExportMetadata) {
-	if e.Content != view.Everything {
-		return nil
-	}
+// exportedMetadata returns the descriptions of the families that have an exported metric, or whose name alone is selected.
+func exportedMetadata(known map[string][]metadata.Metadata, selectors [][]*labels.Matcher, metrics map[string]bool) (all []*rollcallv1.ExportMetadata) {
 	exported := map[string]bool{}
-	for i := range e.Series {
-		metric := e.Series[i].Labels.Get(model.MetricNameLabel)
-		if i > 0 && metric == e.Series[i-1].Labels.Get(model.MetricNameLabel) {
-			continue
-		}
+	for metric := range metrics {
 		for _, suffix := range familySuffixes {
 			exported[strings.TrimSuffix(metric, suffix)] = true
 		}
 	}
-	known := s.opts.DB.Metadata()
 	for _, family := range slices.Sorted(maps.Keys(known)) {
 		selects := func(matchers []*labels.Matcher) bool {
 			return !slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return m.Name != model.MetricNameLabel || !m.Matches(family) })
 		}
-		if !exported[family] && !slices.ContainsFunc(e.Selectors, selects) {
+		if !exported[family] && !slices.ContainsFunc(selectors, selects) {
 			continue
 		}
 		for _, m := range slices.Backward(known[family]) {

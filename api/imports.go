@@ -141,9 +141,13 @@ func importOptions(o *rollcallv1.ImportOptions) (imports.Options, error) {
 	return opts, nil
 }
 
-func (s importService) ListImports(context.Context, *rollcallv1.ListImportsRequest) (*rollcallv1.ListImportsResponse, error) {
+func (s importService) ListImports(ctx context.Context, _ *rollcallv1.ListImportsRequest) (*rollcallv1.ListImportsResponse, error) {
+	receipts, err := s.opts.Store.Imports(ctx)
+	if err != nil {
+		return nil, err
+	}
 	response := &rollcallv1.ListImportsResponse{Rules: s.opts.Ingester.RuleSelectors()}
-	for _, receipt := range s.opts.DB.Imports() {
+	for _, receipt := range receipts {
 		response.Imports = append(response.Imports, receiptMessage(receipt))
 	}
 	return response, nil

@@ -47,7 +47,7 @@ func (a *API) openLookup(c *call) (*lookup, error) {
 		return nil, c.err
 	}
 	var err error
-	l.Querier, err = a.opts.DB.Querier(l.start, l.end)
+	l.Querier, err = a.opts.Store.Querier(c.r.Context(), l.start, l.end)
 	return l, err
 }
 
@@ -174,7 +174,7 @@ func (a *API) queryExemplars(c *call) error {
 	if len(selectors) == 0 {
 		return constant("[]")(c)
 	}
-	results, warnings, err := a.opts.DB.Exemplars(c.r.Context(), start, end, selectors...)
+	results, warnings, err := a.opts.Store.Exemplars(c.r.Context(), start, end, selectors...)
 	if err != nil {
 		return err
 	}

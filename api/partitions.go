@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -20,11 +22,11 @@ const maxSealWait = 2 * time.Hour
 
 type partitionService struct {
 	rollcallv1.UnimplementedPartitionServiceServer
-	db *tsdb.DB
+	store Store
 }
 
 func (a *API) servePartitions(s surfaces) {
-	rollcallv1.RegisterPartitionServiceServer(s.grpc(access.Read, nil), partitionService{db: a.opts.DB})
+	rollcallv1.RegisterPartitionServiceServer(s.grpc(access.Read, nil), partitionService{store: a.opts.Store})
 	connect(s, rollcallv1.RegisterPartitionServiceHandlerClient, rollcallv1.NewPartitionServiceClient)
 	s.rest(access.Read, onlyGet, "/v1/partitions")
 }
@@ -35,21 +37,40 @@ func (s partitionService) ListPartitions(ctx context.Context, r *rollcallv1.List
 			return nil, err
 		}
 	}
-	layout := s.db.Layout()
-	reply := &rollcallv1.ListPartitionsResponse{
-		Head:          &rollcallv1.Head{Series: uint32(layout.Head.Series), Bytes: uint64(layout.Head.Bytes)},
-		SealedThrough: rollcallv1.Timestamp(layout.SealedThrough),
+	layouts, err := s.store.Layouts(ctx)
+	if err != nil {
+		return nil, err
 	}
-	reply.Head.First, reply.Head.Last = firstAndLast(layout.Head.Span)
-	for _, partition := range layout.Partitions {
-		reply.Partitions = append(reply.Partitions, partitionMessage(partition))
+	return describeLayouts(layouts), nil
+}
+
+// describeLayouts tells of the shards as of one store.
+func describeLayouts(layouts []tsdb.Layout) *rollcallv1.ListPartitionsResponse {
+	reply := &rollcallv1.ListPartitionsResponse{Head: new(rollcallv1.Head)}
+	partitions := map[int64]*rollcallv1.Partition{}
+	unsealed, sealedThrough := downsample.Span{}, int64(downsample.Forever)
+	for _, layout := range layouts {
+		reply.Head.Series += uint32(layout.Head.Series)
+		reply.Head.Bytes += uint64(layout.Head.Bytes)
+		unsealed, sealedThrough = unsealed.Hull(layout.Head.Span), min(sealedThrough, layout.SealedThrough)
+		for _, p := range layout.Partitions {
+			if partitions[p.Period.Lo] == nil {
+				partitions[p.Period.Lo] = &rollcallv1.Partition{Start: rollcallv1.Timestamp(p.Period.Lo), End: rollcallv1.Timestamp(p.Period.Hi)}
+			}
+			addBlocks(partitions[p.Period.Lo], p)
+		}
+		for _, d := range layout.SetAside {
+			damage := &rollcallv1.Damage{Id: d.ID, Cause: d.Cause}
+			damage.FirstLost, damage.LastLost = firstAndLast(d.Lost)
+			reply.SetAside = append(reply.SetAside, damage)
+		}
 	}
-	for _, d := range layout.SetAside {
-		damage := &rollcallv1.Damage{Id: d.ID, Cause: d.Cause}
-		damage.FirstLost, damage.LastLost = firstAndLast(d.Lost)
-		reply.SetAside = append(reply.SetAside, damage)
+	reply.Head.First, reply.Head.Last = firstAndLast(unsealed)
+	reply.SealedThrough = rollcallv1.Timestamp(sealedThrough)
+	for _, start := range slices.Sorted(maps.Keys(partitions)) {
+		reply.Partitions = append(reply.Partitions, partitions[start])
 	}
-	return reply, nil
+	return reply
 }
 
 func (s partitionService) wait(ctx context.Context, r *rollcallv1.ListPartitionsRequest) error {
@@ -67,16 +88,18 @@ func (s partitionService) wait(ctx context.Context, r *rollcallv1.ListPartitions
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := s.db.AwaitSealed(ctx, hour)
+	err := s.store.AwaitSealed(ctx, hour)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the hour through %s is not sealed yet: %w", downsample.FormatSecond(hour), err)
 	}
 	return err
 }
 
-func partitionMessage(p tsdb.Partition) *rollcallv1.Partition {
-	message := &rollcallv1.Partition{Start: rollcallv1.Timestamp(p.Period.Lo), End: rollcallv1.Timestamp(p.Period.Hi)}
+func addBlocks(message *rollcallv1.Partition, p tsdb.Partition) {
 	expired := int64(downsample.Never)
+	if message.RawExpiredThrough != nil {
+		expired = message.RawExpiredThrough.AsTime().UnixMilli()
+	}
 	for _, meta := range p.Blocks {
 		b := &rollcallv1.Block{
 			Id: meta.ID, Series: uint32(meta.Series), Samples: uint64(meta.FineRows),
@@ -92,7 +115,6 @@ func partitionMessage(p tsdb.Partition) *rollcallv1.Partition {
 	if expired > downsample.Never {
 		message.RawExpiredThrough = rollcallv1.Timestamp(min(expired, p.Period.Hi))
 	}
-	return message
 }
 
 func firstAndLast(span downsample.Span) (first, last *timestamppb.Timestamp) {

@@ -53,7 +53,7 @@ func (s rollupService) GetRollups(ctx context.Context, r *rollcallv1.GetRollupsR
 	if err != nil {
 		return nil, err
 	}
-	return rollups.Gather(ctx, s.opts.DB, q, maxRollupBytes, func(*rollcallv1.Rollups) error {
+	return rollups.Gather(ctx, s.opts.Store, s.opts.DB.SketchKey(), q, maxRollupBytes, func(*rollcallv1.Rollups) error {
 		return classified{answerTooLarge, fmt.Sprintf("the rows are over %d MiB; ask for fewer, or call StreamRollups", maxRollupBytes>>20)}
 	})
 }
@@ -63,7 +63,7 @@ func (s rollupService) StreamRollups(r *rollcallv1.GetRollupsRequest, stream grp
 	if err != nil {
 		return err
 	}
-	last, err := rollups.Gather(stream.Context(), s.opts.DB, q, streamedRollupBytes, stream.Send)
+	last, err := rollups.Gather(stream.Context(), s.opts.Store, s.opts.DB.SketchKey(), q, streamedRollupBytes, stream.Send)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (s rollupService) getAsJSON(c *call) error {
 	body := newBody(c.w, c.r)
 	defer body.close()
 	out := bufio.NewWriterSize(body, promjson.BufferSize)
-	err = rollups.WriteJSON(c.r.Context(), out, s.opts.DB, q)
+	err = rollups.WriteJSON(c.r.Context(), out, s.opts.Store, s.opts.DB.SketchKey(), q)
 	switch {
 	case err == nil:
 		_ = out.Flush() // fails only if the client has left

@@ -32,8 +32,11 @@ func (a *API) metadata(c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	known, wanted := a.opts.DB.Metadata(), c.form.Get("metric")
-	found := map[string][]metadata.Metadata{}
+	known, err := a.opts.Store.Metadata(c.r.Context())
+	if err != nil {
+		return err
+	}
+	wanted, found := c.form.Get("metric"), map[string][]metadata.Metadata{}
 	for _, name := range slices.Sorted(maps.Keys(known)) {
 		if len(found) == limit {
 			break

@@ -257,6 +257,43 @@ func (db *DB) Querier(mint, maxt int64) (storage.Querier, error) {
 	return snapshot.Querier(mint, maxt), nil
 }
 
+// RemoteQuerier is Querier for another store, which takes what it gets for what was written.
+func (db *DB) RemoteQuerier(_ context.Context, mint, maxt int64) (storage.Querier, error) {
+	snapshot, err := db.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return view.RemoteQuerier{Querier: snapshot.Querier(mint, maxt)}, nil
+}
+
+// Inventory passes what the index knows of every series.
+func (db *DB) Inventory(ctx context.Context, do func(view.Entry) error) error {
+	return db.readOnce(func(s *view.Snapshot) error { return s.Inventory(ctx, do) })
+}
+
+// Export passes the survey of a query, and then its pieces as [view.Export.Each] does,
+// each with the number of the survey's steps that are done.
+func (db *DB) Export(ctx context.Context, q view.ExportQuery, begin func(view.Survey) error, do func(p *view.Piece, done int64) error) error {
+	var snapshot *view.Snapshot
+	var export *view.Export
+	if err := db.Retry(func() (err error) {
+		if snapshot, err = db.Snapshot(); err != nil {
+			return err
+		}
+		if export, err = snapshot.Export(q); err != nil {
+			return errors.Join(err, snapshot.Close())
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	if err := begin(export.Survey()); err != nil {
+		return err
+	}
+	return export.Each(ctx, func(p *view.Piece) error { return do(p, export.Done) })
+}
+
 // Exemplars returns the exemplars from mint to maxt of the series that match any selector.
 func (db *DB) Exemplars(ctx context.Context, mint, maxt int64, selectors ...[]*labels.Matcher) ([]exemplar.QueryResult, annotations.Annotations, error) {
 	var warnings annotations.Annotations

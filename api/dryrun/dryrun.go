@@ -7,7 +7,6 @@ package dryrun
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
-	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
@@ -32,32 +30,6 @@ const (
 	dropped  = "dropped"
 	kept     = "kept"
 )
-
-// Run tries the request on all that db holds. It is called once.
-func (t *Trial) Run(ctx context.Context, db *tsdb.DB) (_ *rollcallv1.DryRunResponse, err error) {
-	snapshot, err := db.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, snapshot.Close()) }()
-	all, err := snapshot.Select(downsample.Always)
-	if err != nil {
-		return nil, err
-	}
-
-	var set []byte
-	for i := range all.Series {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		// An idle series is bookkeeping beside one that is counted.
-		if series := &all.Series[i]; series.Fold == nil || !series.Fold.Idle {
-			set = all.AppendSet(set[:0], i)
-			t.add(set, series, all.Span(i))
-		}
-	}
-	return t.report(db.SketchKey()), nil
-}
 
 // A Trial is a report in the making.
 type Trial struct {
@@ -89,32 +61,35 @@ func New(request *rollcallv1.DryRunRequest, now time.Time) (*Trial, error) {
 	return &t, nil
 }
 
-func (t *Trial) add(set []byte, series *view.Series, life downsample.Span) {
+// Add tries the request on one series. It never fails.
+func (t *Trial) Add(series view.Entry) error {
 	t.series++
 	taken := false
 	for _, r := range t.rules {
-		if !index.Matches(set, r.match) {
+		if !index.Matches(series.Set, r.match) {
 			continue
 		}
 		switch {
-		case series.Fold == nil && taken:
+		case !series.Folded && taken:
 			r.Shadowed++
-		case series.Fold == nil:
-			r.add(set)
+		case !series.Folded:
+			r.add(series.Set)
 		case !taken:
 			r.AlreadyFolded++
 		}
 		taken = true
 	}
 	for _, r := range t.retentions {
-		if index.Matches(set, r.match) {
-			r.add(life, series.RolledThrough)
+		if index.Matches(series.Set, r.match) {
+			r.add(series.Life, series.RolledThrough)
 			break
 		}
 	}
+	return nil
 }
 
-func (t *Trial) report(key *downsample.Key) *rollcallv1.DryRunResponse {
+// Report tells of the series that were added. It is called once.
+func (t *Trial) Report(key *downsample.Key) *rollcallv1.DryRunResponse {
 	report := &rollcallv1.DryRunResponse{KeyId: key.ID(), Series: t.series}
 	for _, r := range t.rules {
 		report.Rules = append(report.Rules, r.report())

@@ -19,7 +19,6 @@ import (
 	"github.com/prometheus/prometheus/storage"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
-	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -37,25 +36,18 @@ type Options struct {
 	Logger         *slog.Logger
 }
 
+// An Opener returns a querier of the samples from mint to maxt, as they were written.
+type Opener func(ctx context.Context, mint, maxt int64) (storage.Querier, error)
+
 type handler struct {
 	Options
-	db    storage.Queryable
+	open  Opener
 	slots chan struct{}
 }
 
-// Handler answers read requests from db.
-func Handler(db *tsdb.DB, opts Options) http.Handler {
-	return newHandler(storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
-		snapshot, err := db.Snapshot()
-		if err != nil {
-			return nil, err
-		}
-		return view.RemoteQuerier{Querier: snapshot.Querier(mint, maxt)}, nil
-	}), opts)
-}
-
-func newHandler(db storage.Queryable, opts Options) http.Handler {
-	return &handler{Options: opts, db: db, slots: make(chan struct{}, maxConcurrent)}
+// Handler answers read requests.
+func Handler(open Opener, opts Options) http.Handler {
+	return &handler{Options: opts, open: open, slots: make(chan struct{}, maxConcurrent)}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -65,7 +57,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	status := http.StatusBadRequest
-	if !errors.Is(err, errBadRequest) && !errors.Is(err, tsdb.ErrBadMatcher) && r.Context().Err() == nil {
+	if errors.Is(err, tsdb.ErrUnavailable) {
+		status = http.StatusServiceUnavailable
+	} else if !errors.Is(err, errBadRequest) && !errors.Is(err, tsdb.ErrBadMatcher) && r.Context().Err() == nil {
 		status = http.StatusInternalServerError
 		h.Logger.Error("remote read failed", "err", err)
 	}
@@ -124,7 +118,7 @@ func (h *handler) eachSeries(ctx context.Context, q *prompb.Query, visit func(st
 	if err != nil {
 		return fmt.Errorf("%w: %w", errBadRequest, err)
 	}
-	querier, err := h.db.Querier(q.StartTimestampMs, q.EndTimestampMs)
+	querier, err := h.open(ctx, q.StartTimestampMs, q.EndTimestampMs)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,8 @@ func (s *oneSeries) serve(ctx context.Context, t *testing.T, form prompb.ReadReq
 	s.Querier = storage.NoopQuerier()
 	db := storage.QueryableFunc(func(int64, int64) (storage.Querier, error) { return s, nil })
 	w := httptest.NewRecorder()
-	newHandler(db, Options{MaxSampleBytes: math.MaxInt, Logger: slog.New(slog.DiscardHandler)}).
+	open := func(_ context.Context, mint, maxt int64) (storage.Querier, error) { return db.Querier(mint, maxt) }
+	Handler(open, Options{MaxSampleBytes: math.MaxInt, Logger: slog.New(slog.DiscardHandler)}).
 		ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(snappy.Encode(nil, message))))
 	return w
 }

@@ -42,13 +42,18 @@ type Query struct {
 	Limit      int // the most rows, or 0 for all
 }
 
+// A Source has rows, as a [tsdb.DB] does.
+type Source interface {
+	Rollups(ctx context.Context, mint, maxt, width int64, matchers []*labels.Matcher, do func(labels.Labels, *downsample.Fold, []tsdb.Row) error) error
+}
+
 var errLimit = errors.New("there are more rows than the limit")
 
 // Gather returns the document of the rows that q chooses. Whenever it has maxBytes
 // of rows and more are to come, it passes them to full and begins another document.
-func Gather(ctx context.Context, db *tsdb.DB, q Query, maxBytes int, full func(*rollcallv1.Rollups) error) (*rollcallv1.Rollups, error) {
-	document, size := &rollcallv1.Rollups{KeyId: db.SketchKey().ID()}, 0
-	truncated, err := each(ctx, db, q, func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error {
+func Gather(ctx context.Context, from Source, key *downsample.Key, q Query, maxBytes int, full func(*rollcallv1.Rollups) error) (*rollcallv1.Rollups, error) {
+	document, size := &rollcallv1.Rollups{KeyId: key.ID()}, 0
+	truncated, err := each(ctx, from, q, func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error {
 		if size >= maxBytes {
 			if err := full(document); err != nil {
 				return err
@@ -68,7 +73,7 @@ func Gather(ctx context.Context, db *tsdb.DB, q Query, maxBytes int, full func(*
 }
 
 // each passes the rows that q chooses, each with its series, which lists no rows.
-func each(ctx context.Context, db *tsdb.DB, q Query, do func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error) (truncated bool, err error) {
+func each(ctx context.Context, from Source, q Query, do func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error) (truncated bool, err error) {
 	passed, seen := 0, map[string]bool{}
 	visit := func(ls labels.Labels, f *downsample.Fold, rows []tsdb.Row) error {
 		if len(q.Selectors) > 1 {
@@ -94,7 +99,7 @@ func each(ctx context.Context, db *tsdb.DB, q Query, do func(series *rollcallv1.
 		return nil
 	}
 	for i := 0; i < len(q.Selectors) && err == nil; i++ {
-		err = db.Rollups(ctx, q.Start+1, q.End, int64(q.Resolution), q.Selectors[i], visit)
+		err = from.Rollups(ctx, q.Start+1, q.End, int64(q.Resolution), q.Selectors[i], visit)
 	}
 	if errors.Is(err, errLimit) {
 		return true, nil

@@ -12,16 +12,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
-	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/downsample"
 )
 
 // WriteJSON writes the document of the rows that q chooses in protobuf's JSON mapping,
 // a row at a time. After an error the document is incomplete.
-func WriteJSON(ctx context.Context, out io.Writer, db *tsdb.DB, q Query) error {
+func WriteJSON(ctx context.Context, out io.Writer, from Source, key *downsample.Key, q Query) error {
 	w := jsonWriter{out: out}
-	w.write(fmt.Sprintf(`{"keyId":%q,"series":[`, db.SketchKey().ID()), nil)
+	w.write(fmt.Sprintf(`{"keyId":%q,"series":[`, key.ID()), nil)
 	var endOfSeries string
-	truncated, err := each(ctx, db, q, func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error {
+	truncated, err := each(ctx, from, q, func(series *rollcallv1.RollupSeries, row *rollcallv1.RollupRow, isFirst bool) error {
 		before := ",\n"
 		if isFirst {
 			if endOfSeries != "" {

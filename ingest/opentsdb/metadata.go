@@ -3,6 +3,7 @@ package opentsdb
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -25,13 +26,16 @@ type fact struct {
 // A "rate" is a reading that is per second already.
 var rateTypes = map[string]model.MetricType{"counter": model.MetricTypeCounter, "gauge": model.MetricTypeGauge, "rate": model.MetricTypeGauge}
 
+// Descriptions returns what is known of each metric.
+type Descriptions func(context.Context) (map[string][]metadata.Metadata, error)
+
 // MetadataHandler serves POST /api/metadata/put. A metric's rate, unit and desc
 // become its type, unit and help, and other facts are accepted and dropped. A
 // sender reports a change alone, so known supplies what a request leaves out.
-func MetadataHandler(in *ingest.Ingester, known func() map[string][]metadata.Metadata) http.Handler {
+func MetadataHandler(in *ingest.Ingester, known Descriptions) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		writer := in.NewWriter(ingest.PutJSON)
-		switch result, err := storeFacts(writer, r, known()); {
+		switch result, err := storeFacts(writer, r, known); {
 		case err != nil:
 			respondFailure(w, writer.Fail(w.Header(), err), err.Error())
 		case result.Refused > 0 && !ingest.AllowsPartial(r):
@@ -42,12 +46,16 @@ func MetadataHandler(in *ingest.Ingester, known func() map[string][]metadata.Met
 	})
 }
 
-func storeFacts(w *ingest.Writer, r *http.Request, known map[string][]metadata.Metadata) (ingest.Result, error) {
+func storeFacts(w *ingest.Writer, r *http.Request, descriptions Descriptions) (ingest.Result, error) {
 	body, err := new(request.Body).Read(r)
 	if err != nil {
 		return ingest.Result{}, err
 	}
 	described, err := readFacts(body)
+	if err != nil {
+		return ingest.Result{}, err
+	}
+	known, err := descriptions(r.Context())
 	if err != nil {
 		return ingest.Result{}, err
 	}

@@ -1,6 +1,7 @@
 package opentsdb
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/internal/ingesttest"
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const scollectorFacts = `[
@@ -19,9 +21,13 @@ const scollectorFacts = `[
 	{"Metric":"os.net.bytes","Tags":{"iface":"eth0"},"Name":"desc","Value":"Traffic."},
 	{"Metric":"os.net.bytes","Name":"unit","Value":"bytes"}]`
 
+func describedIn(db *tsdb.DB) Descriptions {
+	return func(context.Context) (map[string][]metadata.Metadata, error) { return db.Metadata(), nil }
+}
+
 func TestFactsOfAMetricBecomeItsMetadata(t *testing.T) {
 	store := ingesttest.Open(t)
-	h := MetadataHandler(store.Ingester, store.DB.Metadata)
+	h := MetadataHandler(store.Ingester, describedIn(store.DB))
 	want := []metadata.Metadata{
 		{Type: "counter", Unit: "bytes", Help: "Bytes moved."},
 		{Type: "counter", Unit: "bytes", Help: "Traffic."},
@@ -37,7 +43,7 @@ func TestFactsOfAMetricBecomeItsMetadata(t *testing.T) {
 
 func TestBadFactsAreRefused(t *testing.T) {
 	store := ingesttest.Open(t)
-	h := MetadataHandler(store.Ingester, store.DB.Metadata)
+	h := MetadataHandler(store.Ingester, describedIn(store.DB))
 	for _, body := range []string{"", "{}", "[7]", `[{"Metric":7}]`, scollectorFacts + "]", strings.TrimSuffix(scollectorFacts, "]")} {
 		ingesttest.WantResponse(t, post(h, "", "", body), 400, "JSON array of objects")
 	}

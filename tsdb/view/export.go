@@ -43,10 +43,12 @@ type Export struct {
 	ExportQuery
 	// Series are in the order of the export. Omitted are those that the content has no form for.
 	Series, Omitted []ExportedSeries
-	// Steps is the number of days of series to go through, of which Done have been.
-	Steps, Done int64
-	// Warnings are of the gaps in the period.
-	Warnings annotations.Annotations
+	// Done is how many of its survey's steps are done.
+	Done int64
+	// Day is the start of the day whose pieces are being passed, or downsample.Never during the expired hours.
+	Day int64
+
+	warnings annotations.Annotations
 }
 
 // An ExportedSeries is one series of an Export.
@@ -63,9 +65,9 @@ type ExportedSeries struct {
 
 // Export finds the series of a query.
 func (s *Snapshot) Export(q ExportQuery) (*Export, error) {
-	e := &Export{ExportQuery: q}
+	e := &Export{ExportQuery: q, Day: downsample.Never}
 	span := downsample.Span{Lo: q.Start - 1, Hi: q.End}.Widen(max(q.Content.width(), downsample.Hour))
-	s.WarnOfGaps(&e.Warnings, downsample.Closed(q.Start, q.End).Widen(max(q.Content.width(), 1)))
+	s.WarnOfGaps(&e.warnings, downsample.Closed(q.Start, q.End).Widen(max(q.Content.width(), 1)))
 	for _, matchers := range q.Selectors {
 		sel, err := s.Select(span, matchers...)
 		if err != nil {
@@ -84,11 +86,6 @@ func (s *Snapshot) Export(q ExportQuery) (*Export, error) {
 	}
 	slices.SortFunc(e.Series, compare)
 	e.Series = slices.CompactFunc(e.Series, func(a, b ExportedSeries) bool { return compare(a, b) == 0 })
-	for i := range e.Series {
-		for day := e.Series[i].nextDay(q.Start); day < q.End; day = e.Series[i].nextDay(day + downsample.Day) {
-			e.Steps++
-		}
-	}
 	return e, nil
 }
 
@@ -154,6 +151,7 @@ func (e *Export) Each(ctx context.Context, do func(*Piece) error) error {
 			continue
 		}
 		delete(waiting, day)
+		e.Day = day
 		slices.Sort(series)
 		period, width := downsample.Span{Lo: max(day, e.Start), Hi: min(day+downsample.Day, e.End)}, e.Content.width()
 		plan := planRows(period.Widen(max(width, 1)), width)
