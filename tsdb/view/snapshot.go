@@ -11,6 +11,8 @@
 //
 // A [Tombstone] narrows the members under it: they are read as if a query asked only
 // for the times that are left.
+//
+// The snapshots of stores that share no series, such as a node's shards, can be joined and read as one.
 package view
 
 import (
@@ -28,8 +30,9 @@ import (
 
 // A Snapshot is the sources of the store at one moment, oldest layer first.
 type Snapshot struct {
-	blocks     []*block.Block
-	heads      []Head
+	blocks []heldBlock
+	heads  []Head
+	// Tombstones lie over all sources.
 	Tombstones []Tombstone
 	Gaps       []Gap
 	// Ignored names a label whose matchers are ignored.
@@ -42,14 +45,39 @@ type Snapshot struct {
 type Head struct {
 	*head.Head
 	Layer uint64
+
+	tombstones []Tombstone // as for a heldBlock
 }
 
-// NewSnapshot holds the given blocks until Close. The caller must not change either list.
+type heldBlock struct {
+	*block.Block
+	// tombstones are those of the store that it was joined from, since layers compare only within a store.
+	tombstones []Tombstone
+}
+
+// NewSnapshot holds the given blocks until Close. The caller must not change the list of heads.
 func NewSnapshot(blocks []*block.Block, heads []Head) *Snapshot {
-	for _, b := range blocks {
+	held := make([]heldBlock, len(blocks))
+	for i, b := range blocks {
 		b.Hold()
+		held[i].Block = b
 	}
-	return &Snapshot{blocks: blocks, heads: heads}
+	return &Snapshot{blocks: held, heads: heads}
+}
+
+// Join adds the sources and gaps of another store, which shares no series with those here, and
+// closes its snapshot. The ignored label and the memory stay those of s, which has no tombstones.
+func (s *Snapshot) Join(other *Snapshot) {
+	s.heads = slices.Clip(s.heads)
+	for _, b := range other.blocks {
+		s.blocks = append(s.blocks, heldBlock{b.Block, slices.Concat(b.tombstones, other.Tombstones)})
+	}
+	for _, h := range other.heads {
+		s.heads = append(s.heads, Head{h.Head, h.Layer, slices.Concat(h.tombstones, other.Tombstones)})
+	}
+	s.Gaps = slices.Concat(s.Gaps, other.Gaps)
+	other.blocks = nil
+	other.Memory.release()
 }
 
 // Close lets go of the blocks. Nothing taken from the snapshot may be used afterwards.
@@ -90,6 +118,14 @@ func (s *Snapshot) heeded(matchers []*labels.Matcher) []*labels.Matcher {
 	return slices.DeleteFunc(slices.Clone(matchers), func(m *labels.Matcher) bool { return m.Name == s.Ignored && m.Name != "" })
 }
 
+// over returns all the tombstones over a source that has some of its own.
+func (s *Snapshot) over(own []Tombstone) []Tombstone {
+	if len(own) == 0 {
+		return s.Tombstones
+	}
+	return append(slices.Clip(own), s.Tombstones...)
+}
+
 // A part is one index, with the block or head whose series it names.
 type part struct {
 	index *index.Reader
@@ -125,7 +161,7 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 			return nil, 0, err
 		}
 		parts = append(parts, part{index: contents.Index, key: indexKey{digest: b.IndexDigest}, span: b.Span, block: contents})
-		if err := parts[len(parts)-1].bury(s.Tombstones, max(b.Layer, b.PurgedThrough)); err != nil {
+		if err := parts[len(parts)-1].bury(s.over(b.tombstones), max(b.Layer, b.PurgedThrough)); err != nil {
 			return nil, 0, err
 		}
 		burialBytes += 4 * len(parts[len(parts)-1].burialOf)
@@ -145,7 +181,7 @@ func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err e
 		}
 		for _, segment := range segments {
 			parts = append(parts, part{index: segment.Reader, key: indexKey{segment: segment.Reader}, span: stats.Span, head: h.Head, first: segment.First})
-			if err := parts[len(parts)-1].bury(s.Tombstones, h.Layer); err != nil {
+			if err := parts[len(parts)-1].bury(s.over(h.tombstones), h.Layer); err != nil {
 				return nil, 0, err
 			}
 		}
