@@ -31,6 +31,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/api/web"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/events"
+	"github.com/rollcall-tsdb/rollcall/ingest/imports"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
 	"github.com/rollcall-tsdb/rollcall/ingest/remotewrite"
 	"github.com/rollcall-tsdb/rollcall/promql"
@@ -44,6 +45,8 @@ type Options struct {
 	// Store has the data. If it is nil, DB does.
 	Store    Store
 	Ingester *ingest.Ingester
+	// Stager begins imports; nil has them go into DB.
+	Stager imports.Stager
 	// Query limits queries. Its MaxMemory also limits a remote read.
 	Query    promql.Options
 	Build    Build

@@ -24,7 +24,11 @@ import (
 var errImportOrder = fmt.Errorf("%w stream: send the options first and once, and then each file's name before its chunks", errInvalid)
 
 func (a *API) serveImports(s surfaces) {
-	service := importService{API: a, importer: imports.New(a.opts.DB, a.opts.Ingester)}
+	begin := a.opts.Stager
+	if begin == nil {
+		begin = imports.Into(a.opts.DB, a.opts.Ingester)
+	}
+	service := importService{API: a, importer: imports.New(begin)}
 	rollcallv1.RegisterImportServiceServer(s.grpc(access.Write, scopes{rollcallv1.ImportService_ListImports_FullMethodName: readOrWrite}), service)
 	connect(s, rollcallv1.RegisterImportServiceHandlerClient, rollcallv1.NewImportServiceClient)
 	s.rest(readOrWrite, onlyGet, "/v1/imports")

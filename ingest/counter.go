@@ -32,9 +32,7 @@ func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 	case known && last == storedPlain, !known && !c.isBornAtZero(p.t):
 		known, rise = false, 0
 	case known && p.t <= lastT:
-		if load := w.policy.load; load != nil {
-			load.counts.Outdated++
-		}
+		w.result.Outdated++
 		return nil
 	case known && p.v >= lastV && (start <= lastT || start >= p.t):
 		rise -= lastV

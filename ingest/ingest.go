@@ -23,11 +23,15 @@
 // A bad sample hurts only itself. The [Writer] counts it, describes the first
 // few, and commits the rest. No description holds a value that a rule folds or
 // might have folded.
+//
+// In a cluster, all of that up to the commit happens on the node that was sent the request, and the
+// rest on the shards' owners: see [Shards].
 package ingest
 
 import (
 	"cmp"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,6 +56,8 @@ const (
 	// OwnSeries and OwnEvents are samples and events in the messages of Rollcall's own API, over gRPC or REST.
 	OwnSeries
 	OwnEvents
+	// parcels come from another node of a cluster.
+	parcels
 )
 
 var dialects = [...]dialect{
@@ -62,6 +68,7 @@ var dialects = [...]dialect{
 	Events:       {protocol: "events", alwaysEvents: true},
 	OwnSeries:    {protocol: "grpc"},
 	OwnEvents:    {protocol: "grpc", alwaysEvents: true},
+	parcels:      {},
 }
 
 type dialect struct {
@@ -84,6 +91,8 @@ const logInterval = 10 * time.Second
 // Options configure an Ingester. All are optional.
 type Options struct {
 	Settings
+	// Shards take all that is written. The database must then be a front.
+	Shards     Shards
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 }
@@ -91,6 +100,8 @@ type Options struct {
 // Ingester makes Writers for one database. It is safe for concurrent use.
 type Ingester struct {
 	db             *tsdb.DB
+	shards         Shards
+	receivers      sync.Pool
 	policy         atomic.Pointer[policy]
 	targets        targets
 	logger         *slog.Logger
@@ -112,13 +123,13 @@ func New(db *tsdb.DB, opts Options) *Ingester {
 	duplicates := counter("rollcall_ingest_duplicates_total", "Events that had been counted before.", "protocol")
 	standby := counter("rollcall_ingest_standby_samples_total", "Samples of a standby replica, which were not stored.", "protocol")
 	in := &Ingester{
-		db:     db,
+		db: db, shards: opts.Shards,
 		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		failedRequests: counter("rollcall_ingest_failed_requests_total",
 			"Write requests that failed as a whole, by HTTP status.", "protocol", "code"),
 	}
 	in.Reload(opts.Settings)
-	for format, d := range dialects {
+	for format, d := range dialects[:parcels] {
 		in.sources[format] = source{
 			dialect:    d,
 			duplicates: duplicates.WithLabelValues(d.protocol),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -46,6 +47,12 @@ func (in *Ingester) NewLoad(stage *tsdb.DB, source string) *Load {
 	return l
 }
 
+// RelayTo has the Load write to the stages of shards. Its own must be a front, and it must not have begun.
+func (l *Load) RelayTo(shards Shards) { l.shards = shards }
+
+// SketchKey returns the key of the store.
+func (in *Ingester) SketchKey() *downsample.Key { return in.db.SketchKey() }
+
 // TakeCounts returns the counts since the last call.
 func (l *Load) TakeCounts() Counts {
 	counts := l.counts
@@ -71,6 +78,7 @@ func (l *Load) Commit(w *Writer) error {
 	l.counts.Samples += result.Samples + result.Histograms
 	l.counts.Exemplars += result.Exemplars
 	l.counts.Duplicates += result.Duplicates
+	l.counts.Outdated += result.Outdated
 	l.counts.Standby += result.Standby
 	return nil
 }

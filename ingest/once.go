@@ -77,24 +77,33 @@ func (w *Writer) decide(l *ledger.Ledger) error {
 		// One that finds none even so is learnt again after a restart.
 		_ = t.save(l, w.policy.maxInputs+targetRoom)
 	}
+	return w.explainFull(err)
+}
+
+func (w *Writer) explainFull(err error) error {
 	if errors.Is(err, ledger.ErrFull) {
 		return fmt.Errorf("%d event IDs and requests are remembered, which is the limit: raise limits.remembered_ids, or shorten dedup_window", w.policy.maxIDs)
 	}
 	return err
 }
 
-// isRepeat reports whether the batch's request has been counted, and remembers it.
-func (w *Writer) isRepeat(l *ledger.Ledger) (bool, error) {
-	var window time.Duration
+// requests are the keys that Once has given a batch with events, and how long they are remembered.
+type requests struct {
+	keys   []ledger.Key
+	window time.Duration
+}
+
+func (w *Writer) findRequests() {
+	r := &w.requests
 	for i := range w.pending {
 		if p := &w.pending[i]; p.rule.fold.Kind == downsample.KindEvent {
-			window = max(window, p.rule.remembers)
+			r.window = max(r.window, p.rule.remembers)
 		}
 	}
-	if len(w.once) == 0 || window == 0 {
-		return false, nil
+	if r.window == 0 {
+		return
 	}
-	isRepeat, start := false, 0
+	start := 0
 	for _, end := range w.onceEnds {
 		// A request may be megabytes, for which the keyed hash is too slow.
 		var digests []byte
@@ -102,11 +111,18 @@ func (w *Writer) isRepeat(l *ledger.Ledger) (bool, error) {
 			digest := xxh3.Hash128(part).Bytes()
 			digests = append(digests, digest[:]...)
 		}
-		isNew, err := l.Mark(w.key(keyRequest, digests), window, w.policy.maxIDs)
+		r.keys, start = append(r.keys, w.key(keyRequest, digests)), end
+	}
+}
+
+// isRepeat reports whether the batch's request has been counted, and remembers it.
+func (w *Writer) isRepeat(l *ledger.Ledger) (isRepeat bool, _ error) {
+	for _, key := range w.requests.keys {
+		isNew, err := l.Mark(key, w.requests.window, w.policy.maxIDs)
 		if err != nil {
 			return false, err
 		}
-		isRepeat, start = isRepeat || !isNew, end
+		isRepeat = isRepeat || !isNew
 	}
 	return isRepeat, nil
 }
@@ -122,5 +138,7 @@ func (w *Writer) decideEvent(l *ledger.Ledger, p *pending) error {
 }
 
 func (w *Writer) addEvent(p *pending, v float64) error {
-	return w.batch.AddEvent(p.ref, p.t, v, w.hashes[p.hashes:][:len(p.rule.fold.Unique)])
+	return w.batch.AddEvent(p.ref, p.t, v, w.hashesOf(p))
 }
+
+func (w *Writer) hashesOf(p *pending) []uint64 { return w.hashes[p.hashes:][:len(p.rule.fold.Unique)] }

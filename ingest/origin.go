@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/prometheus/model/value"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 )
 
 // knownOrigins looks spellings up, and forgets the refs of those whose origin is not known.
@@ -23,6 +24,9 @@ func (w *Writer) knownOrigins(aliases []tsdb.Alias, refs []tsdb.Ref, origins []o
 }
 
 func (w *Writer) rememberOrigin(alias tsdb.Alias, o origin) {
+	if w.relay != nil {
+		return // Its spelling will not be known either.
+	}
 	ts := &w.in.targets
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -32,10 +36,6 @@ func (w *Writer) rememberOrigin(alias tsdb.Alias, o origin) {
 // findOrigin returns the origin of w.labels, and takes the replica's label out of them.
 func (w *Writer) findOrigin() origin {
 	var o origin
-	recalled := func(t target) target {
-		t.load(w.in.db.Recall)
-		return t
-	}
 	replicas := &w.policy.replicas
 	if at := slices.IndexFunc(w.labels, func(l tsdb.Label) bool { return string(l.Name) == replicas.Label }); at >= 0 {
 		o.replica = w.event.key.Hash(w.labels[at].Value)
@@ -44,24 +44,29 @@ func (w *Writer) findOrigin() origin {
 		for _, name := range replicas.Target {
 			w.texts = append(w.texts, w.labels.get(name))
 		}
-		key := w.key(keyReplicas, w.texts...)
-		o.pair = w.in.targets.find(key, func() target {
-			p := new(pair)
-			for i := range p.keys {
-				p.keys[i] = w.key(keyReplicas, append(w.texts, []byte{byte(i)})...)
-			}
-			return recalled(p)
-		}).(*pair)
+		o.pair = w.pairOf(w.key(keyReplicas, w.texts...))
 	}
 
 	// Prometheus goes on writing scrape_* for a target that is down.
 	name, job, instance := w.labels.get(view(metricNameLabel)), w.labels.get("job"), w.labels.get("instance")
 	if w.policy.counterRules != nil && len(job)+len(instance) > 0 && !bytes.HasPrefix(name, []byte("scrape_")) {
-		key := w.key(keyWitness, w.policy.counterRules, w.labels.get("cluster"), job, instance)
-		o.witness = w.in.targets.find(key, func() target { return recalled(&witness{key: key}) }).(*witness)
+		o.witness = w.witnessOf(w.key(keyWitness, w.policy.counterRules, w.labels.get("cluster"), job, instance))
 		o.isUp = string(name) == "up"
 	}
 	return o
+}
+
+func (w *Writer) pairOf(key ledger.Key) *pair {
+	return w.in.targets.find(key, func() target { return w.recalled(newPair(key)) }).(*pair)
+}
+
+func (w *Writer) witnessOf(key ledger.Key) *witness {
+	return w.in.targets.find(key, func() target { return w.recalled(&witness{key: key}) }).(*witness)
+}
+
+func (w *Writer) recalled(t target) target {
+	t.load(w.in.db.Recall)
+	return t
 }
 
 // admit tells the current series' target of a sample, and reports whether it is to be kept.
@@ -74,6 +79,13 @@ func (w *Writer) admit(t int64, v float64) (keep bool, err error) {
 	if err := w.batch.CheckTime(w.current.ref, t); err != nil {
 		return false, err
 	}
+	isAlive := o.witness != nil && !value.IsStaleNaN(v) && (v == 1 || !o.isUp)
+	if r := w.relay; r != nil {
+		if o.pair != nil || isAlive {
+			r.sightings = append(r.sightings, sighting{int32(len(r.origins) - 1), t, isAlive})
+		}
+		return true, nil
+	}
 	if o.pair != nil {
 		if !o.pair.accepts(o.replica, t, w.began) {
 			w.result.Standby++
@@ -81,7 +93,7 @@ func (w *Writer) admit(t int64, v float64) (keep bool, err error) {
 		}
 		w.touch(o.pair)
 	}
-	if o.witness != nil && !value.IsStaleNaN(v) && (v == 1 || !o.isUp) {
+	if isAlive {
 		o.witness.saw(t)
 		w.touch(o.witness)
 	}

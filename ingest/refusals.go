@@ -27,9 +27,24 @@ type Result struct {
 	Samples, Histograms, Exemplars int // accepted
 	// Of those, some had been counted before, and some came from a standby replica.
 	Duplicates, Standby int
-	Refused             int
-	OverBudget          int      // of those, the samples of new series that found no room
-	Reasons             []string // for the first few refusals, one a series at most
+	// Outdated are readings of folded counters that were no newer than their input's newest.
+	Outdated   int
+	Refused    int
+	OverBudget int      // of those, the samples of new series that found no room
+	Reasons    []string // for the first few refusals, one a series at most
+}
+
+func (r *Result) add(o Result) {
+	r.Samples, r.Histograms, r.Exemplars = r.Samples+o.Samples, r.Histograms+o.Histograms, r.Exemplars+o.Exemplars
+	r.Duplicates, r.Outdated, r.Refused = r.Duplicates+o.Duplicates, r.Outdated+o.Outdated, r.Refused+o.Refused
+	// The one reason for all that are over budget comes first.
+	if o.OverBudget > 0 && len(o.Reasons) > 0 {
+		if r.OverBudget == 0 {
+			r.Reasons = slices.Insert(r.Reasons, 0, o.Reasons[0])
+		}
+		r.OverBudget, o.Reasons = r.OverBudget+o.OverBudget, o.Reasons[1:]
+	}
+	r.Reasons = append(r.Reasons, o.Reasons[:min(len(o.Reasons), max(0, maxReasons-len(r.Reasons)))]...)
 }
 
 // Refusals says what was refused, for the body of a 400.

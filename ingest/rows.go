@@ -12,6 +12,7 @@ import (
 // AddRow merges a row of events from a store with the same sketch key, or counts it as refused.
 func (w *Writer) AddRow(ls Labels, fold *downsample.Fold, row tsdb.Row) {
 	w.pin()
+	w.noteOrigin(origin{})
 	w.labels = append(w.labels[:0], ls...)
 	w.current = series{malformed: w.labels.normalizeSeries(false), folded: true}
 	err := w.current.malformed

@@ -30,10 +30,15 @@ const (
 // A pair is the replicas that scrape one target, of which one is followed.
 type pair struct {
 	mu sync.Mutex
-	// keys are for newest, and for the last few reigns.
-	keys   [4]ledger.Key
-	newest int64
-	reigns []reign
+	// The key is for newest, and its children for the last few reigns.
+	key      ledger.Key
+	children [3]ledger.Key
+	newest   int64
+	reigns   []reign
+}
+
+func newPair(key ledger.Key) *pair {
+	return &pair{key: key, children: [...]ledger.Key{key.Child(0), key.Child(1), key.Child(2)}}
 }
 
 // A reign is the times, from one on, whose samples come from one replica. It ends a
@@ -80,9 +85,9 @@ func (p *pair) follows(replica uint64) bool {
 }
 
 func (p *pair) load(recall func(ledger.Key) (ledger.Value, bool)) {
-	newest, _ := recall(p.keys[0])
+	newest, _ := recall(p.key)
 	p.newest = int64(newest[0])
-	for _, key := range slices.Backward(p.keys[1:]) {
+	for _, key := range slices.Backward(p.children[:]) {
 		if v, ok := recall(key); ok {
 			p.reigns = append(p.reigns, reign{v[0], int64(v[1])})
 		}
@@ -92,10 +97,10 @@ func (p *pair) load(recall func(ledger.Key) (ledger.Value, bool)) {
 func (p *pair) save(l *ledger.Ledger, limit int) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	err := l.Set(p.keys[0], ledger.Value{uint64(p.newest)}, memory, limit)
-	for age := 1; age < len(p.keys) && age <= len(p.reigns) && err == nil; age++ {
+	err := l.Set(p.key, ledger.Value{uint64(p.newest)}, memory, limit)
+	for age := 1; age <= len(p.children) && age <= len(p.reigns) && err == nil; age++ {
 		r := p.reigns[len(p.reigns)-age]
-		err = l.Set(p.keys[age], ledger.Value{r.replica, uint64(r.from)}, memory, limit)
+		err = l.Set(p.children[age-1], ledger.Value{r.replica, uint64(r.from)}, memory, limit)
 	}
 	return err
 }

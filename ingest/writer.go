@@ -27,6 +27,7 @@ type Writer struct {
 	policy  *policy // of the batch, once it has begun
 	began   int64
 	batch   *tsdb.Batch
+	relay   *relay // nil but in a cluster
 	current series
 	labels  Labels // of the current series, unless it was known
 	event   event  // of the current series, if it is folded
@@ -40,6 +41,7 @@ type Writer struct {
 	plainInputs []ledger.Key // new plain series, which may have been counters' inputs
 	once        [][]byte
 	onceEnds    []int
+	requests    requests
 	touched     map[target]struct{}
 	lastTouched [2]target
 	decider     func(*ledger.Ledger) error
@@ -66,7 +68,7 @@ func (s *series) follow(o origin) {
 // NewWriter returns a Writer for series spelled in format f. Reuse it.
 func (in *Ingester) NewWriter(f Format) *Writer {
 	w := &Writer{
-		in: in, format: f, source: &in.sources[f], batch: in.db.NewBatch(),
+		in: in, format: f, source: &in.sources[f], batch: in.db.NewBatch(), relay: newRelay(in.shards),
 		event: event{key: in.db.SketchKey()}, touched: map[target]struct{}{},
 	}
 	w.decider = w.decide
@@ -105,6 +107,7 @@ func (w *Writer) identify(alias tsdb.Alias, err error) {
 	}
 	if w.policy.followsTargets() {
 		w.current.follow(w.findOrigin())
+		w.noteOrigin(w.current.origin)
 	}
 	r := w.policy.rules.first(w.labels)
 	if r == nil && w.source.alwaysEvents {
@@ -241,10 +244,12 @@ func (w *Writer) Commit() (Result, error) { return w.commit((*tsdb.Batch).Commit
 func (w *Writer) CommitUnsynced() (Result, error) { return w.commit((*tsdb.Batch).CommitUnsynced) }
 
 func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
-	if len(w.pending)+len(w.plainInputs)+len(w.touched)+w.result.Standby > 0 {
-		w.batch.Decide(w.decider)
+	var err error
+	if w.findRequests(); w.relay != nil {
+		err = w.forward()
+	} else {
+		err = w.store(commit)
 	}
-	err := commit(w.batch)
 	result, src := w.result, w.source
 	w.Reset()
 	if err != nil {
@@ -265,6 +270,13 @@ func (w *Writer) commit(commit func(*tsdb.Batch) error) (Result, error) {
 	return result, nil
 }
 
+func (w *Writer) store(commit func(*tsdb.Batch) error) error {
+	if len(w.pending)+len(w.plainInputs)+len(w.touched)+w.result.Standby > 0 {
+		w.batch.Decide(w.decider)
+	}
+	return commit(w.batch)
+}
+
 func (w *Writer) logFailure(err error) {
 	w.source.recent.add(0, []string{err.Error()})
 	w.source.logFailure.Do(func() { w.in.logger.Warn("A write failed", "protocol", w.source.protocol, "err", err) })
@@ -276,6 +288,9 @@ func (w *Writer) Reset() {
 	w.result, w.policy, w.lastTouched = Result{}, nil, [2]target{}
 	clear(w.touched)
 	clear(w.once)
+	if w.requests = (requests{keys: w.requests.keys[:0]}); w.relay != nil {
+		w.relay.reset()
+	}
 	w.counters, w.rows, w.onceEnds = w.counters[:0], nil, w.onceEnds[:0]
 	w.pending, w.plainInputs, w.hashes, w.once = w.pending[:0], w.plainInputs[:0], w.hashes[:0], w.once[:0]
 }

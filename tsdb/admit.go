@@ -47,8 +47,8 @@ func (r *room) part(share float64) int64 { return int64(share * float64(r.limit)
 // admit reports whether the batch may write to a series.
 func (b *Batch) admit(set []byte) bool {
 	r := &b.room
-	if b.db.opts.parent != nil {
-		return true // See isCrowdedStage.
+	if b.db.opts.parent != nil || b.db.opts.isFront {
+		return true // A front keeps no series. For a stage, see isCrowdedStage.
 	}
 	if r.catalog == nil {
 		b.db.measureRoom(r)

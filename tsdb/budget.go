@@ -30,8 +30,15 @@ const (
 	bytesPerSeries = 400
 )
 
-// share returns a share of the budget in bytes.
+// share returns the store's part of a share of the budget, in bytes.
 func (db *DB) share(share float64) int64 {
+	if db.opts.Sharers != nil {
+		share /= float64(db.opts.Sharers())
+	}
+	return db.wholeShare(share)
+}
+
+func (db *DB) wholeShare(share float64) int64 {
 	total := db.opts.Memory
 	if total == 0 {
 		total = math.MaxInt64
@@ -55,7 +62,7 @@ func (db *DB) Limits() Limits {
 		Series:     int(db.share(seriesShare) / bytesPerSeries),
 		IDs:        int(db.share(ledgerShare) / bytesPerID),
 		Inputs:     int(db.share(ledgerShare) / bytesPerInput),
-		QueryBytes: max(db.share(queryShare), leastQueryBytes),
+		QueryBytes: max(db.wholeShare(queryShare), leastQueryBytes),
 	}
 }
 

@@ -87,11 +87,14 @@ type Options struct {
 	HeadBytes int
 	// Memory is the budget of the whole process, in bytes; 0 is none.
 	Memory int64
+	// Sharers tells among how many stores that budget is divided just now; nil is one.
+	Sharers func() int
 	// Manual leaves all sealing, compaction and expiry to calls of Seal, Maintain and Compact.
 	Manual bool
 
 	// parent is the store whose folder the stage of an import shares.
-	parent *DB
+	parent  *DB
+	isFront bool
 }
 
 // A layer is a log and the head that holds what it says.

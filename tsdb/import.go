@@ -96,25 +96,43 @@ func storageFailure(ctx context.Context, err error) error {
 // EndFile ends the file whose data has been committed to the stage since the last one. If a
 // file with that digest has added events before, this one is dropped, and repeat is set.
 func (imp *Import) EndFile(ctx context.Context, digest string) (repeat bool, err error) {
-	if err := imp.seal(ctx); err != nil {
+	events, err := imp.FileEvents(ctx)
+	if err != nil {
 		return false, err
 	}
-	blocks, _, active := imp.stage.sources()
-	blocks = slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return b.Layer <= imp.endedThrough })
+	return imp.EndFileWith(EventFile{digest, events})
+}
+
+// FileEvents is the first half of EndFile, for an import that is divided among stores. It returns the periods of the file's events.
+func (imp *Import) FileEvents(ctx context.Context) ([]Period, error) {
+	if err := imp.seal(ctx); err != nil {
+		return nil, err
+	}
+	return periodsOf(imp.blocksOfFile(), (*view.Snapshot).SelectEvents)
+}
+
+// EndFileWith is the second half. It takes the periods that all the stores have found.
+func (imp *Import) EndFileWith(f EventFile) (repeat bool, err error) {
+	blocks := imp.blocksOfFile()
+	_, _, active := imp.stage.sources()
 	imp.endedThrough = active.id - 1
-	if hasImported([]Receipt{{EventFiles: imp.eventFiles}}, digest) || !imp.opts.Replace && hasImported(imp.db.Imports(), digest) {
+	if hasImported([]Receipt{{EventFiles: imp.eventFiles}}, f.Digest) || !imp.opts.Replace && hasImported(imp.db.Imports(), f.Digest) {
 		return true, imp.stage.publish(change{replaced: blocks})
 	}
-	events, err := periodsOf(blocks, (*view.Snapshot).SelectEvents)
-	if len(events) > 0 {
-		imp.eventFiles = append(imp.eventFiles, EventFile{digest, events})
+	if len(f.Periods) > 0 {
+		imp.eventFiles = append(imp.eventFiles, f)
 	}
-	return false, err
+	return false, nil
+}
+
+func (imp *Import) blocksOfFile() []*block.Block {
+	blocks, _, _ := imp.stage.sources()
+	return slices.DeleteFunc(slices.Clone(blocks), func(b *block.Block) bool { return b.Layer <= imp.endedThrough })
 }
 
 // periodsOf returns the period of each metric among some of the series in blocks.
 func periodsOf(blocks []*block.Block, pick view.Picker) ([]Period, error) {
-	spans := map[string]downsample.Span{}
+	spans := spansByMetric{}
 	for _, b := range blocks {
 		// One block at a time, since all of them may have more series than fit in memory.
 		snapshot := view.NewSnapshot([]*block.Block{b}, nil)
@@ -131,9 +149,23 @@ func periodsOf(blocks []*block.Block, pick view.Picker) ([]Period, error) {
 			return nil, err
 		}
 	}
-	var periods []Period
+	return spans.periods(), nil
+}
+
+type spansByMetric map[string]downsample.Span
+
+func (spans spansByMetric) periods() (periods []Period) {
 	for _, metric := range slices.Sorted(maps.Keys(spans)) {
 		periods = append(periods, Period{metric, spans[metric]})
 	}
-	return periods, nil
+	return periods
+}
+
+// JoinPeriods returns one period for each metric, which holds all of its.
+func JoinPeriods(periods []Period) []Period {
+	spans := spansByMetric{}
+	for _, p := range periods {
+		spans[p.Metric] = spans[p.Metric].Hull(p.Span)
+	}
+	return spans.periods()
 }

@@ -21,20 +21,33 @@ var ErrClash = compact.ErrClash
 
 // Commit makes the import durable and visible. After an error nothing of it is, unless the disk failed.
 func (imp *Import) Commit(ctx context.Context) (Receipt, error) {
-	if err := imp.seal(ctx); err != nil {
+	periods, err := imp.Prepare(ctx)
+	if err != nil {
 		return Receipt{}, err
 	}
+	return imp.CommitWith(ctx, periods, imp.db.now())
+}
+
+// Prepare is the first half of Commit, for an import that is divided among stores. If
+// it replaces, Prepare returns the period of each of its metrics.
+func (imp *Import) Prepare(ctx context.Context) ([]Period, error) {
+	if err := imp.seal(ctx); err != nil || !imp.opts.Replace {
+		return nil, err
+	}
+	staged, _, _ := imp.stage.sources()
+	return periodsOf(staged, (*view.Snapshot).Select)
+}
+
+// CommitWith is the second half. It takes the periods that all the stores have found, and the time for the receipt.
+func (imp *Import) CommitWith(ctx context.Context, periods []Period, at int64) (_ Receipt, err error) {
 	db := imp.db
 	staged, _, _ := imp.stage.sources()
-	receipt := Receipt{Name: imp.opts.Name, Replace: imp.opts.Replace, EventFiles: imp.eventFiles}
+	receipt := Receipt{Name: imp.opts.Name, At: at, Replace: imp.opts.Replace, EventFiles: imp.eventFiles}
 	for _, b := range staged {
 		receipt.Span, receipt.Rows = receipt.Span.Hull(b.Span), receipt.Rows+b.FineRows
 	}
-	var err error
-	if imp.opts.Replace {
-		if receipt.Replaced, err = imp.replacedPeriods(staged); err != nil {
-			return Receipt{}, err
-		}
+	if receipt.Replaced, err = imp.replacedPeriods(slices.Clone(periods)); err != nil {
+		return Receipt{}, err
 	}
 	// No merge may put older data over the import's layers before they are published.
 	db.compactMu.Lock()
@@ -49,8 +62,7 @@ func (imp *Import) Commit(ctx context.Context) (Receipt, error) {
 	return receipt, nil
 }
 
-func (imp *Import) replacedPeriods(staged []*block.Block) ([]Period, error) {
-	periods, err := periodsOf(staged, (*view.Snapshot).Select)
+func (imp *Import) replacedPeriods(periods []Period) ([]Period, error) {
 	given := imp.opts.Period
 	for i := 0; i < len(periods) && !given.Empty(); i++ {
 		own := periods[i].Span
@@ -66,7 +78,7 @@ func (imp *Import) replacedPeriods(staged []*block.Block) ([]Period, error) {
 			periods[i].Span.Hi = max(given.Hi, own.Hi)
 		}
 	}
-	return periods, err
+	return periods, nil
 }
 
 func (imp *Import) commit(ctx context.Context, staged []*block.Block, receipt *Receipt) error {
@@ -79,7 +91,7 @@ func (imp *Import) commit(ctx context.Context, staged []*block.Block, receipt *R
 	if err != nil {
 		return err
 	}
-	receipt.ID, receipt.At = layers[0], db.now()
+	receipt.ID = layers[0]
 	var tombstones []view.Tombstone
 	for _, p := range receipt.Replaced {
 		metric := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)

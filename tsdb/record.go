@@ -88,18 +88,25 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 // skipSamples passes over some samples, and returns how much later the last one is.
 func skipSamples(r *codec.Reader, count uint64) (elapsed int64) {
 	for ; count > 0 && r.More(); count-- {
-		header, flags := r.Uvarint(), byte(0)
-		if elapsed, _ = elapsed+codec.Unzigzag(header>>1), r.Uint64(); header&1 != 0 {
-			flags = r.Byte()
-		}
-		if flags&extraStart != 0 {
-			r.Varint()
-		}
-		if flags&(extraNote|extraHistogram) != 0 {
-			r.Bytes()
-		}
+		header := r.Uvarint()
+		elapsed += codec.Unzigzag(header >> 1)
+		skipPayload(r, header&1 != 0)
 	}
 	return elapsed
+}
+
+// skipPayload passes over a sample's value and extras.
+func skipPayload(r *codec.Reader, hasExtras bool) {
+	if r.Uint64(); !hasExtras {
+		return
+	}
+	flags := r.Byte()
+	if flags&extraStart != 0 {
+		r.Varint()
+	}
+	if flags&(extraNote|extraHistogram) != 0 {
+		r.Bytes()
+	}
 }
 
 func applyExtras(a *head.Appender, r *codec.Reader) {

@@ -24,7 +24,7 @@ func (db *DB) evictIfCrowded(context.Context) error {
 	}
 	bytes := func(pages uint64) int64 { return int64(pages) * int64(os.Getpagesize()) }
 	// The program's own code is mapped too.
-	if err == nil && bytes(pages.Resident) > int64(evictShare*float64(db.opts.Memory)) && bytes(pages.Shared) > programBytes/2+db.share(mappedShare) {
+	if err == nil && bytes(pages.Resident) > int64(evictShare*float64(db.opts.Memory)) && bytes(pages.Shared) > programBytes/2+db.wholeShare(mappedShare) {
 		db.mu.RLock()
 		defer db.mu.RUnlock()
 		for _, b := range db.blocks {

@@ -33,10 +33,15 @@ var firstLine = regexp.MustCompile(`^\s*\{(?:[^\n]*,)?\s*"rollcall"\s*:\s*"expor
 // Detect reports whether a file that begins with these bytes is an archive.
 func Detect(head []byte) bool { return firstLine.Match(bytes.TrimPrefix(head, []byte(byteOrderMark))) }
 
+// A Stage takes what no Writer can. A tsdb.Import is one.
+type Stage interface {
+	AddRolled(context.Context, []tsdb.Label, *tsdb.Rolled) error
+}
+
 // Read adds an archive to an import, whose stage l writes to. Its errors begin with the
 // line. After one the import must be given up, since the lines before it have been added.
-func Read(ctx context.Context, l *ingest.Load, imp *tsdb.Import, src io.Reader) error {
-	r := reader{load: l, imp: imp, writer: l.NewWriter(ingest.RemoteWrite2), keyID: imp.Stage().SketchKey().ID()}
+func Read(ctx context.Context, l *ingest.Load, imp Stage, src io.Reader) error {
+	r := reader{load: l, imp: imp, writer: l.NewWriter(ingest.RemoteWrite2), keyID: l.SketchKey().ID()}
 	source := &failingReader{Reader: src}
 	lines := bufio.NewScanner(source)
 	lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
@@ -88,7 +93,7 @@ var errCutShort = fmt.Errorf("the export is incomplete, since it does not end wi
 
 type reader struct {
 	load   *ingest.Load
-	imp    *tsdb.Import
+	imp    Stage
 	writer *ingest.Writer
 	keyID  string
 	header *frame // nil outside an archive

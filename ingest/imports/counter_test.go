@@ -61,7 +61,7 @@ func expectRise(t *testing.T, s *ingesttest.Store, want float64) {
 
 func TestHistoryOfOtherCountersDoesNotClashWithLiveOnes(t *testing.T) {
 	s := counterStore(t)
-	imp, err := New(s.DB, s.Ingester).Begin(t.Context(), Options{})
+	imp, err := New(Into(s.DB, s.Ingester)).Begin(t.Context(), Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

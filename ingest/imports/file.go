@@ -112,7 +112,7 @@ func inflate(src io.Reader) (io.Reader, error) {
 func (imp *Import) digest(content *xxh3.Hasher) string {
 	o := &imp.opts
 	fields := []string{o.Metric, strings.ToLower(cmp.Or(o.Fields.Time, "timestamp")), strings.ToLower(o.Fields.Value)}
-	hi, lo := imp.importer.db.SketchKey().Hash128(fmt.Appendf(nil, "%x %q", content.Sum128().Bytes(), fields))
+	hi, lo := imp.load.SketchKey().Hash128(fmt.Appendf(nil, "%x %q", content.Sum128().Bytes(), fields))
 	return fmt.Sprintf("%016x%016x", hi, lo)
 }
 

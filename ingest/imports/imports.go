@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/ingest/archive"
 	"github.com/rollcall-tsdb/rollcall/ingest/events"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
@@ -63,23 +64,44 @@ func (o *Options) check() error {
 	return nil
 }
 
-// An Importer runs the imports of one store, a few at a time.
+// A Stage is where an import gathers. A tsdb.Import is one, and says what the methods do.
+type Stage interface {
+	archive.Stage
+	EndFile(ctx context.Context, digest string) (repeat bool, err error)
+	Commit(context.Context) (tsdb.Receipt, error)
+	Close() error
+}
+
+// A Stager begins an import, which lasts no longer than the context. It returns the stage, and the Load that writes to it.
+type Stager func(ctx context.Context, opts tsdb.ImportOptions, source string) (Stage, *ingest.Load, error)
+
+// Into is the Stager of one store. It follows the settings of in, which writes to db.
+func Into(db *tsdb.DB, in *ingest.Ingester) Stager {
+	return func(_ context.Context, opts tsdb.ImportOptions, source string) (Stage, *ingest.Load, error) {
+		staged, err := db.BeginImport(opts)
+		if err != nil {
+			return nil, nil, err
+		}
+		return staged, in.NewLoad(staged.Stage(), source), nil
+	}
+}
+
+// An Importer runs imports, a few at a time.
 type Importer struct {
-	db                *tsdb.DB
-	in                *ingest.Ingester
+	begin             Stager
 	admitted, running chan struct{}
 }
 
-// New returns an Importer that follows the settings of in, which writes to db.
-func New(db *tsdb.DB, in *ingest.Ingester) *Importer {
-	return &Importer{db, in, make(chan struct{}, maxRunning+maxWaiting), make(chan struct{}, maxRunning)}
+// New returns an Importer.
+func New(begin Stager) *Importer {
+	return &Importer{begin, make(chan struct{}, maxRunning+maxWaiting), make(chan struct{}, maxRunning)}
 }
 
 // An Import is some files on their way into the store. It is for one goroutine, and must be closed.
 type Import struct {
 	importer *Importer
 	opts     Options
-	staged   *tsdb.Import
+	staged   Stage
 	load     *ingest.Load
 	began    time.Time
 	files    int
@@ -101,12 +123,11 @@ func (im *Importer) Begin(ctx context.Context, opts Options) (*Import, error) {
 		<-im.admitted
 		return nil, ctx.Err()
 	}
-	staged, err := im.db.BeginImport(opts.ImportOptions)
+	staged, load, err := im.begin(ctx, opts.ImportOptions, opts.Source)
 	if err != nil {
 		im.leave()
 		return nil, err
 	}
-	load := im.in.NewLoad(staged.Stage(), opts.Source)
 	load.Replaces = opts.Replace
 	return &Import{importer: im, opts: opts, staged: staged, load: load, began: time.Now()}, nil
 }

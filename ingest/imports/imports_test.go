@@ -17,7 +17,7 @@ import (
 )
 
 func importFile(ctx context.Context, s *ingesttest.Store, opts Options, src io.Reader) error {
-	imp, err := New(s.DB, s.Ingester).Begin(ctx, opts)
+	imp, err := New(Into(s.DB, s.Ingester)).Begin(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func TestAnUploadThatBreaksOffIsNotTakenForItsEnd(t *testing.T) {
 
 func TestImportsTakeTurns(t *testing.T) {
 	s := ingesttest.Open(t)
-	importer := New(s.DB, s.Ingester)
+	importer := New(Into(s.DB, s.Ingester))
 	begin := func(patience time.Duration) (*Import, error) {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()

@@ -142,19 +142,9 @@ func Matches(set []byte, matchers []*labels.Matcher) bool {
 		if err != nil {
 			return false
 		}
-		var found string
-		var bare []byte
-		for rest := set; len(rest) > 0; {
-			var name, value string
-			if name, value, rest = CutPair(rest); name == label {
-				found = value
-			}
-			if label == BucketLabel && name != KindLabel {
-				bare = AppendPair(bare, name, value)
-			}
-		}
+		found := Value(set, label)
 		if label == BucketLabel {
-			found = strconv.Itoa(int(Bucket(bare)))
+			found = strconv.Itoa(int(Bucket(WithoutKind(nil, set))))
 		}
 		if !matches(found) {
 			return false

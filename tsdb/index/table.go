@@ -205,3 +205,14 @@ func WithKind(dst, set []byte, kind string) []byte {
 	dst = slices.Grow(dst, len(set))
 	return append(AppendPair(append(dst, set[:len(set)-len(after)]...), KindLabel, kind), after...)
 }
+
+// WithoutKind appends to dst a label set less its kind.
+func WithoutKind(dst, set []byte) []byte {
+	for len(set) > 0 {
+		var name, value string
+		if name, value, set = CutPair(set); name != KindLabel {
+			dst = AppendPair(dst, name, value)
+		}
+	}
+	return dst
+}

@@ -19,15 +19,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
-// A Key is 96 bits of a hash.
-type Key struct {
-	hi uint64
-	lo uint32
-}
-
-// NewKey makes a key of a uniformly distributed hash.
-func NewKey(hi, lo uint64) Key { return Key{hi | 1, uint32(lo)} }
-
 // A Value is what is remembered under a key.
 type Value [2]uint64
 
@@ -96,6 +87,12 @@ func (l *Ledger) Mark(key Key, ttl time.Duration, limit int) (isNew bool, err er
 	}
 	l.mark(key, l.expiry(ttl))
 	return true, nil
+}
+
+// IsMarked reports whether a key is.
+func (l *Ledger) IsMarked(key Key) bool {
+	marked, _ := l.overlay.mark(key, l.now)
+	return marked || l.marks.live(key, l.now) != nil
 }
 
 func (l *Ledger) mark(key Key, expiry uint32) {

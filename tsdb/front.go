@@ -1,0 +1,126 @@
+package tsdb
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/prometheus/prometheus/model/metadata"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
+	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
+)
+
+// This file is for batches that are gathered in one store and committed in others.
+
+// OpenFront returns a store with no folder, in front of those that have the data. Its batches
+// check samples as any would, and are then taken apart. It needs a SketchKey.
+func OpenFront(opts Options) (*DB, error) {
+	opts.Manual, opts.isFront = true, true
+	return Open(vfs.Scratch(nil, func(string) bool { return false }), opts)
+}
+
+// A Spelling is a series, as one batch names it to another.
+type Spelling struct {
+	Set []byte
+	// Hashes is how many each of its events has.
+	Hashes int
+}
+
+// Spelling returns that of a series in a front's batch. It is valid until the batch is reset.
+func (b *Batch) Spelling(ref Ref) Spelling {
+	return Spelling{b.setOf(ref), b.series[ref&^refused].hashes}
+}
+
+var kindLabel = []byte(KindLabel)
+
+// IsPlain reports whether the series holds neither events nor exemplars.
+func (s Spelling) IsPlain() bool {
+	return !bytes.Contains(s.Set, kindLabel) || index.Value(s.Set, KindLabel) == ""
+}
+
+// IsExemplars reports whether the series holds another's exemplars.
+func (s Spelling) IsExemplars() bool { return index.Value(s.Set, KindLabel) == index.ExemplarKind }
+
+// Bucket returns the series' hash bucket, which is the same for all with its labels.
+func (s Spelling) Bucket() int {
+	if s.IsPlain() {
+		return int(index.Bucket(s.Set))
+	}
+	return int(index.Bucket(index.WithoutKind(make([]byte, 0, 256), s.Set)))
+}
+
+// Spelled is Series for a series of any kind. One with hashes can have no alias.
+func (b *Batch) Spelled(alias Alias, s Spelling) Ref {
+	lo := len(b.sets)
+	b.sets = append(b.sets, s.Set...)
+	ref := b.spell(lo, alias)
+	b.series[ref&^refused].hashes = s.Hashes
+	return ref
+}
+
+// A Sample is one that has been added to a batch.
+type Sample struct {
+	Ref Ref
+	T   int64
+	// Payload is its value, and whatever it has besides.
+	Payload []byte
+}
+
+// IsHistogram reports whether the sample is a native histogram.
+func (s Sample) IsHistogram() bool { return len(s.Payload) > 8 && s.Payload[8]&extraHistogram != 0 }
+
+// Position returns that of the next sample. Positions rise.
+func (b *Batch) Position() int { return len(b.samples) }
+
+// Samples gives the batch's samples in the order of adding, with their positions.
+func (b *Batch) Samples() iter.Seq2[int, Sample] {
+	return func(yield func(int, Sample) bool) {
+		r, t := codec.NewReader(b.samples), int64(0)
+		for _, run := range b.runs {
+			for range run.count {
+				position, header := len(b.samples)-len(r.Rest()), r.Uvarint()
+				t += codec.Unzigzag(header >> 1)
+				rest := r.Rest()
+				skipPayload(&r, header&1 != 0)
+				if !yield(position, Sample{run.ref, t, rest[:len(rest)-len(r.Rest())]}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AddSample adds a sample of another batch, under a Ref of this one.
+func (b *Batch) AddSample(s Sample) error {
+	whole := codec.NewReader(s.Payload)
+	if skipPayload(&whole, len(s.Payload) > 8); whole.Err() != nil || whole.More() {
+		return fmt.Errorf("malformed sample: %w", ErrCorrupt)
+	}
+	if err := b.CheckTime(s.Ref, s.T); err != nil {
+		return err
+	}
+	r := codec.NewReader(s.Payload)
+	b.put(s.Ref, s.T, math.Float64frombits(r.Uint64()), r.More())
+	b.samples = append(b.samples, r.Rest()...)
+	return nil
+}
+
+// Metadata gives the descriptions in the batch, which are new to its store.
+func (b *Batch) Metadata() iter.Seq2[string, metadata.Metadata] {
+	return func(yield func(string, metadata.Metadata) bool) {
+		for _, m := range b.metadata {
+			if !yield(m.family, m.Metadata) {
+				return
+			}
+		}
+	}
+}
+
+// CommitMetadata commits the batch without its samples, so that a front passes each description on only once.
+func (b *Batch) CommitMetadata() error {
+	b.runs, b.samples, b.room = b.runs[:0], b.samples[:0], room{}
+	return b.CommitUnsynced()
+}
