@@ -49,7 +49,11 @@ func describeLayouts(layouts []tsdb.Layout) *rollcallv1.ListPartitionsResponse {
 	reply := &rollcallv1.ListPartitionsResponse{Head: new(rollcallv1.Head)}
 	partitions := map[int64]*rollcallv1.Partition{}
 	unsealed, sealedThrough := downsample.Span{}, int64(downsample.Forever)
-	for _, layout := range layouts {
+	for i, layout := range layouts {
+		var shard *uint32
+		if len(layouts) > 1 {
+			shard = new(uint32(i))
+		}
 		reply.Head.Series += uint32(layout.Head.Series)
 		reply.Head.Bytes += uint64(layout.Head.Bytes)
 		unsealed, sealedThrough = unsealed.Hull(layout.Head.Span), min(sealedThrough, layout.SealedThrough)
@@ -57,10 +61,10 @@ func describeLayouts(layouts []tsdb.Layout) *rollcallv1.ListPartitionsResponse {
 			if partitions[p.Period.Lo] == nil {
 				partitions[p.Period.Lo] = &rollcallv1.Partition{Start: rollcallv1.Timestamp(p.Period.Lo), End: rollcallv1.Timestamp(p.Period.Hi)}
 			}
-			addBlocks(partitions[p.Period.Lo], p)
+			addBlocks(partitions[p.Period.Lo], p, shard)
 		}
 		for _, d := range layout.SetAside {
-			damage := &rollcallv1.Damage{Id: d.ID, Cause: d.Cause}
+			damage := &rollcallv1.Damage{Id: d.ID, Cause: d.Cause, Shard: shard}
 			damage.FirstLost, damage.LastLost = firstAndLast(d.Lost)
 			reply.SetAside = append(reply.SetAside, damage)
 		}
@@ -95,7 +99,7 @@ func (s partitionService) wait(ctx context.Context, r *rollcallv1.ListPartitions
 	return err
 }
 
-func addBlocks(message *rollcallv1.Partition, p tsdb.Partition) {
+func addBlocks(message *rollcallv1.Partition, p tsdb.Partition, shard *uint32) {
 	expired := int64(downsample.Never)
 	if message.RawExpiredThrough != nil {
 		expired = message.RawExpiredThrough.AsTime().UnixMilli()
@@ -103,7 +107,7 @@ func addBlocks(message *rollcallv1.Partition, p tsdb.Partition) {
 	for _, meta := range p.Blocks {
 		b := &rollcallv1.Block{
 			Id: meta.ID, Series: uint32(meta.Series), Samples: uint64(meta.FineRows),
-			RawBytes: uint64(meta.RawBytes), RollupBytes: uint64(meta.RollupBytes), Compacted: meta.Compacted,
+			RawBytes: uint64(meta.RawBytes), RollupBytes: uint64(meta.RollupBytes), Compacted: meta.Compacted, Shard: shard,
 		}
 		b.First, b.Last = firstAndLast(meta.Span)
 		message.Blocks = append(message.Blocks, b)

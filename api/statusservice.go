@@ -25,7 +25,7 @@ type statusService struct {
 }
 
 func (s statusService) GetStatus(context.Context, *rollcallv1.GetStatusRequest) (*rollcallv1.GetStatusResponse, error) {
-	status := &rollcallv1.GetStatusResponse{Version: s.opts.Build.Version, Demo: s.opts.Demo}
+	status := &rollcallv1.GetStatusResponse{Version: s.opts.Build.Version, Demo: s.opts.Demo, Cluster: s.opts.Store.Cluster()}
 	for _, rule := range s.opts.Ingester.Rules() {
 		status.Rules = append(status.Rules, describeRule(rule))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
+	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/api/rollups"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -28,6 +29,8 @@ type Store interface {
 	rollups.Source
 	Export(ctx context.Context, q view.ExportQuery, begin func(view.Survey) error, do func(p *view.Piece, done int64) error) error
 
+	// Cluster is nil for one node.
+	Cluster() *rollcallv1.Cluster
 	// Layouts has one layout for each shard.
 	Layouts(ctx context.Context) ([]tsdb.Layout, error)
 	AwaitSealed(ctx context.Context, t int64) error
@@ -53,6 +56,8 @@ func (n oneNode) Metadata(context.Context) (map[string][]metadata.Metadata, erro
 func (n oneNode) Cardinality(_ context.Context, limit int) (tsdb.Cardinality, error) {
 	return n.DB.Cardinality(limit)
 }
+
+func (oneNode) Cluster() *rollcallv1.Cluster { return nil }
 
 func (n oneNode) Layouts(context.Context) ([]tsdb.Layout, error) {
 	return []tsdb.Layout{n.Layout()}, nil

@@ -320,7 +320,6 @@ func (db *DB) Rollups(ctx context.Context, mint, maxt, width int64, matchers []*
 // one, or up to now if that is earlier.
 func (db *DB) Cardinality(limit int) (Cardinality, error) {
 	return read(db, func(s *view.Snapshot) (Cardinality, error) {
-		newest := min(s.Span().Hi, db.now())
-		return s.Cardinality(downsample.Span{Lo: newest - 2*downsample.Hour, Hi: downsample.Forever}, limit)
+		return s.Cardinality(view.CensusSpan(s.Span(), db.now()), limit)
 	})
 }

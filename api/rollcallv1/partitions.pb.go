@@ -256,8 +256,10 @@ type Block struct {
 	Samples  uint64 `protobuf:"varint,5,opt,name=samples,proto3" json:"samples,omitempty"`
 	RawBytes uint64 `protobuf:"varint,6,opt,name=raw_bytes,json=rawBytes,proto3" json:"raw_bytes,omitempty"`
 	// Rollups, sketches and the index.
-	RollupBytes   uint64 `protobuf:"varint,7,opt,name=rollup_bytes,json=rollupBytes,proto3" json:"rollup_bytes,omitempty"`
-	Compacted     bool   `protobuf:"varint,8,opt,name=compacted,proto3" json:"compacted,omitempty"`
+	RollupBytes uint64 `protobuf:"varint,7,opt,name=rollup_bytes,json=rollupBytes,proto3" json:"rollup_bytes,omitempty"`
+	Compacted   bool   `protobuf:"varint,8,opt,name=compacted,proto3" json:"compacted,omitempty"`
+	// Present where there are several shards, each of which numbers its own files.
+	Shard         *uint32 `protobuf:"varint,9,opt,name=shard,proto3,oneof" json:"shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +350,13 @@ func (x *Block) GetCompacted() bool {
 	return false
 }
 
+func (x *Block) GetShard() uint32 {
+	if x != nil && x.Shard != nil {
+		return *x.Shard
+	}
+	return 0
+}
+
 // What is in memory and in the log, and not yet sealed.
 type Head struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -427,8 +436,10 @@ type Damage struct {
 	Id    uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
 	// The samples that could not be saved lie from first_lost to last_lost. They are absent if all were saved.
-	FirstLost     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=first_lost,json=firstLost,proto3" json:"first_lost,omitempty"`
-	LastLost      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_lost,json=lastLost,proto3" json:"last_lost,omitempty"`
+	FirstLost *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=first_lost,json=firstLost,proto3" json:"first_lost,omitempty"`
+	LastLost  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_lost,json=lastLost,proto3" json:"last_lost,omitempty"`
+	// Present where there are several shards.
+	Shard         *uint32 `protobuf:"varint,5,opt,name=shard,proto3,oneof" json:"shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -491,6 +502,13 @@ func (x *Damage) GetLastLost() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Damage) GetShard() uint32 {
+	if x != nil && x.Shard != nil {
+		return *x.Shard
+	}
+	return 0
+}
+
 var File_rollcall_v1_partitions_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_partitions_proto_rawDesc = "" +
@@ -513,7 +531,7 @@ const file_rollcall_v1_partitions_proto_rawDesc = "" +
 	"\traw_bytes\x18\x04 \x01(\x04R\brawBytes\x12!\n" +
 	"\frollup_bytes\x18\x05 \x01(\x04R\vrollupBytes\x12J\n" +
 	"\x13raw_expired_through\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11rawExpiredThrough\x12*\n" +
-	"\x06blocks\x18\a \x03(\v2\x12.rollcall.v1.BlockR\x06blocks\"\x89\x02\n" +
+	"\x06blocks\x18\a \x03(\v2\x12.rollcall.v1.BlockR\x06blocks\"\xae\x02\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x05first\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05first\x12.\n" +
@@ -522,18 +540,22 @@ const file_rollcall_v1_partitions_proto_rawDesc = "" +
 	"\asamples\x18\x05 \x01(\x04R\asamples\x12\x1b\n" +
 	"\traw_bytes\x18\x06 \x01(\x04R\brawBytes\x12!\n" +
 	"\frollup_bytes\x18\a \x01(\x04R\vrollupBytes\x12\x1c\n" +
-	"\tcompacted\x18\b \x01(\bR\tcompacted\"\x96\x01\n" +
+	"\tcompacted\x18\b \x01(\bR\tcompacted\x12\x19\n" +
+	"\x05shard\x18\t \x01(\rH\x00R\x05shard\x88\x01\x01B\b\n" +
+	"\x06_shard\"\x96\x01\n" +
 	"\x04Head\x120\n" +
 	"\x05first\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05first\x12.\n" +
 	"\x04last\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\x12\x16\n" +
 	"\x06series\x18\x03 \x01(\rR\x06series\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\xa2\x01\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\xc7\x01\n" +
 	"\x06Damage\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x129\n" +
 	"\n" +
 	"first_lost\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstLost\x127\n" +
-	"\tlast_lost\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastLost2m\n" +
+	"\tlast_lost\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastLost\x12\x19\n" +
+	"\x05shard\x18\x05 \x01(\rH\x00R\x05shard\x88\x01\x01B\b\n" +
+	"\x06_shard2m\n" +
 	"\x10PartitionService\x12Y\n" +
 	"\x0eListPartitions\x12\".rollcall.v1.ListPartitionsRequest\x1a#.rollcall.v1.ListPartitionsResponseB2Z0github.com/rollcall-tsdb/rollcall/api/rollcallv1b\x06proto3"
 
@@ -591,6 +613,8 @@ func file_rollcall_v1_partitions_proto_init() {
 	if File_rollcall_v1_partitions_proto != nil {
 		return
 	}
+	file_rollcall_v1_partitions_proto_msgTypes[3].OneofWrappers = []any{}
+	file_rollcall_v1_partitions_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

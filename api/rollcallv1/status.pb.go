@@ -67,8 +67,10 @@ type GetStatusResponse struct {
 	Demo bool `protobuf:"varint,2,opt,name=demo,proto3" json:"demo,omitempty"`
 	// The first that matches a series applies.
 	Rules []*ActiveRule `protobuf:"bytes,3,rep,name=rules,proto3" json:"rules,omitempty"`
-	// The last 20 of each wire format since the server started, newest first.
-	Refusals      []*Refusal `protobuf:"bytes,4,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	// The last 20 of each wire format since the server started, newest first. In a cluster, those of the node that was asked.
+	Refusals []*Refusal `protobuf:"bytes,4,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	// Absent if the server is in none.
+	Cluster       *Cluster `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +133,130 @@ func (x *GetStatusResponse) GetRefusals() []*Refusal {
 	return nil
 }
 
+func (x *GetStatusResponse) GetCluster() *Cluster {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+// Who owns which shards, as the node that was asked last saw it.
+type Cluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By address.
+	Nodes []*ClusterNode `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// While there are any, reads fail.
+	UnownedShards []uint32 `protobuf:"varint,2,rep,packed,name=unowned_shards,json=unownedShards,proto3" json:"unowned_shards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_rollcall_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Cluster) GetNodes() []*ClusterNode {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Cluster) GetUnownedShards() []uint32 {
+	if x != nil {
+		return x.UnownedShards
+	}
+	return nil
+}
+
+type ClusterNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the other nodes reach it.
+	Address string   `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Shards  []uint32 `protobuf:"varint,2,rep,packed,name=shards,proto3" json:"shards,omitempty"`
+	// Whether it is the node that was asked.
+	Asked         bool `protobuf:"varint,3,opt,name=asked,proto3" json:"asked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterNode) Reset() {
+	*x = ClusterNode{}
+	mi := &file_rollcall_v1_status_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterNode) ProtoMessage() {}
+
+func (x *ClusterNode) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_status_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterNode.ProtoReflect.Descriptor instead.
+func (*ClusterNode) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ClusterNode) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ClusterNode) GetShards() []uint32 {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *ClusterNode) GetAsked() bool {
+	if x != nil {
+		return x.Asked
+	}
+	return false
+}
+
 // A rule, in the words of the configuration file and with its defaults filled in.
 type ActiveRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -153,7 +279,7 @@ type ActiveRule struct {
 
 func (x *ActiveRule) Reset() {
 	*x = ActiveRule{}
-	mi := &file_rollcall_v1_status_proto_msgTypes[2]
+	mi := &file_rollcall_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +291,7 @@ func (x *ActiveRule) String() string {
 func (*ActiveRule) ProtoMessage() {}
 
 func (x *ActiveRule) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_status_proto_msgTypes[2]
+	mi := &file_rollcall_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +304,7 @@ func (x *ActiveRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActiveRule.ProtoReflect.Descriptor instead.
 func (*ActiveRule) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ActiveRule) GetMatch() string {
@@ -262,7 +388,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_rollcall_v1_status_proto_msgTypes[3]
+	mi := &file_rollcall_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -274,7 +400,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_rollcall_v1_status_proto_msgTypes[3]
+	mi := &file_rollcall_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -287,7 +413,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_rollcall_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Refusal) GetTime() *timestamppb.Timestamp {
@@ -330,12 +456,20 @@ var File_rollcall_v1_status_proto protoreflect.FileDescriptor
 const file_rollcall_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x18rollcall/v1/status.proto\x12\vrollcall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xa2\x01\n" +
+	"\x10GetStatusRequest\"\xd2\x01\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x12\n" +
 	"\x04demo\x18\x02 \x01(\bR\x04demo\x12-\n" +
 	"\x05rules\x18\x03 \x03(\v2\x17.rollcall.v1.ActiveRuleR\x05rules\x120\n" +
-	"\brefusals\x18\x04 \x03(\v2\x14.rollcall.v1.RefusalR\brefusals\"\x8f\x02\n" +
+	"\brefusals\x18\x04 \x03(\v2\x14.rollcall.v1.RefusalR\brefusals\x12.\n" +
+	"\acluster\x18\x05 \x01(\v2\x14.rollcall.v1.ClusterR\acluster\"`\n" +
+	"\aCluster\x12.\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x18.rollcall.v1.ClusterNodeR\x05nodes\x12%\n" +
+	"\x0eunowned_shards\x18\x02 \x03(\rR\runownedShards\"U\n" +
+	"\vClusterNode\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
+	"\x06shards\x18\x02 \x03(\rR\x06shards\x12\x14\n" +
+	"\x05asked\x18\x03 \x01(\bR\x05asked\"\x8f\x02\n" +
 	"\n" +
 	"ActiveRule\x12\x14\n" +
 	"\x05match\x18\x01 \x01(\tR\x05match\x12\x12\n" +
@@ -368,29 +502,33 @@ func file_rollcall_v1_status_proto_rawDescGZIP() []byte {
 	return file_rollcall_v1_status_proto_rawDescData
 }
 
-var file_rollcall_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_rollcall_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_rollcall_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),      // 0: rollcall.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),     // 1: rollcall.v1.GetStatusResponse
-	(*ActiveRule)(nil),            // 2: rollcall.v1.ActiveRule
-	(*Refusal)(nil),               // 3: rollcall.v1.Refusal
-	(*structpb.ListValue)(nil),    // 4: google.protobuf.ListValue
-	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Cluster)(nil),               // 2: rollcall.v1.Cluster
+	(*ClusterNode)(nil),           // 3: rollcall.v1.ClusterNode
+	(*ActiveRule)(nil),            // 4: rollcall.v1.ActiveRule
+	(*Refusal)(nil),               // 5: rollcall.v1.Refusal
+	(*structpb.ListValue)(nil),    // 6: google.protobuf.ListValue
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_rollcall_v1_status_proto_depIdxs = []int32{
-	2, // 0: rollcall.v1.GetStatusResponse.rules:type_name -> rollcall.v1.ActiveRule
-	3, // 1: rollcall.v1.GetStatusResponse.refusals:type_name -> rollcall.v1.Refusal
-	4, // 2: rollcall.v1.ActiveRule.keep:type_name -> google.protobuf.ListValue
-	5, // 3: rollcall.v1.ActiveRule.granularity:type_name -> google.protobuf.Duration
-	6, // 4: rollcall.v1.Refusal.time:type_name -> google.protobuf.Timestamp
-	0, // 5: rollcall.v1.StatusService.GetStatus:input_type -> rollcall.v1.GetStatusRequest
-	1, // 6: rollcall.v1.StatusService.GetStatus:output_type -> rollcall.v1.GetStatusResponse
-	6, // [6:7] is the sub-list for method output_type
-	5, // [5:6] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	4, // 0: rollcall.v1.GetStatusResponse.rules:type_name -> rollcall.v1.ActiveRule
+	5, // 1: rollcall.v1.GetStatusResponse.refusals:type_name -> rollcall.v1.Refusal
+	2, // 2: rollcall.v1.GetStatusResponse.cluster:type_name -> rollcall.v1.Cluster
+	3, // 3: rollcall.v1.Cluster.nodes:type_name -> rollcall.v1.ClusterNode
+	6, // 4: rollcall.v1.ActiveRule.keep:type_name -> google.protobuf.ListValue
+	7, // 5: rollcall.v1.ActiveRule.granularity:type_name -> google.protobuf.Duration
+	8, // 6: rollcall.v1.Refusal.time:type_name -> google.protobuf.Timestamp
+	0, // 7: rollcall.v1.StatusService.GetStatus:input_type -> rollcall.v1.GetStatusRequest
+	1, // 8: rollcall.v1.StatusService.GetStatus:output_type -> rollcall.v1.GetStatusResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_rollcall_v1_status_proto_init() }
@@ -404,7 +542,7 @@ func file_rollcall_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_status_proto_rawDesc), len(file_rollcall_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

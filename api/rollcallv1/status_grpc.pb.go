@@ -28,7 +28,7 @@ const (
 //
 // Tells how the server stands. It needs the read scope.
 type StatusServiceClient interface {
-	// Returns the rules in force, and what was lately refused.
+	// Returns the rules in force, what was lately refused, and a cluster's nodes.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 }
 
@@ -56,7 +56,7 @@ func (c *statusServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 //
 // Tells how the server stands. It needs the read scope.
 type StatusServiceServer interface {
-	// Returns the rules in force, and what was lately refused.
+	// Returns the rules in force, what was lately refused, and a cluster's nodes.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	mustEmbedUnimplementedStatusServiceServer()
 }

@@ -27,11 +27,29 @@ type Count struct {
 	Value uint64
 }
 
+// A Census counts series. Its labels are valid until its snapshot is closed.
+type Census struct {
+	Series int
+	Span   downsample.Span
+	ByPair map[labels.Label]uint64
+}
+
+// CensusSpan begins two hours before a store's newest sample, or before now if that is earlier.
+func CensusSpan(stored downsample.Span, now int64) downsample.Span {
+	return downsample.Span{Lo: min(stored.Hi, now) - 2*downsample.Hour, Hi: downsample.Forever}
+}
+
 // Cardinality ranks the series that have samples within a span.
 func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, error) {
+	census, err := s.Census(span)
+	return census.Rank(limit), err
+}
+
+// Census counts the series that have samples within a span.
+func (s *Snapshot) Census(span downsample.Span) (Census, error) {
 	sel, err := s.Select(span)
 	if err != nil {
-		return Cardinality{}, err
+		return Census{}, err
 	}
 	sel.Series = slices.DeleteFunc(sel.Series, func(s Series) bool { return s.Fold != nil && s.Fold.Idle })
 	series := map[labels.Label]uint64{}
@@ -41,11 +59,25 @@ func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, er
 		reader.EachLabel(id, func(name, value string) { series[labels.Label{Name: name, Value: value}]++ })
 		all = all.Hull(sel.Span(i))
 		if err := s.Memory.selects(sel.bytes() + bytesPerLabels*len(series)); err != nil {
-			return Cardinality{}, err
+			return Census{}, err
 		}
 	}
+	return Census{len(sel.Series), all, series}, nil
+}
+
+// Add takes in the census of other series, and charges the sum to a claim.
+func (c *Census) Add(other Census, memory *Claim) error {
+	c.Series, c.Span = c.Series+other.Series, c.Span.Hull(other.Span)
+	for pair, n := range other.ByPair {
+		c.ByPair[pair] += n
+	}
+	return memory.selects(bytesPerLabels * len(c.ByPair))
+}
+
+// Rank keeps the first rows of each ranking.
+func (c *Census) Rank(limit int) Cardinality {
 	byMetric, values, bytes, byPair := map[string]uint64{}, map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
-	for pair, n := range series {
+	for pair, n := range c.ByPair {
 		if pair.Name == index.KindLabel {
 			continue
 		}
@@ -57,9 +89,9 @@ func (s *Snapshot) Cardinality(span downsample.Span, limit int) (Cardinality, er
 		byPair[pair.Name+"="+pair.Value] = n
 	}
 	return Cardinality{
-		len(sel.Series), len(byPair), min(all.Lo+1, all.Hi), all.Hi,
+		c.Series, len(byPair), min(c.Span.Lo+1, c.Span.Hi), c.Span.Hi,
 		top(byMetric, limit), top(values, limit), top(bytes, limit), top(byPair, limit),
-	}, nil
+	}
 }
 
 func top(counts map[string]uint64, limit int) []Count {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
+	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 )
 
@@ -50,7 +51,12 @@ func (sel *Selection) sorted() []namedSeries {
 	for i := range all {
 		all[i] = namedSeries{sel.Labels(i, nil, &b), i}
 	}
-	slices.SortFunc(all, func(a, b namedSeries) int { return cmp.Or(labels.Compare(a.labels, b.labels), a.number-b.number) })
+	slices.SortFunc(all, func(a, b namedSeries) int {
+		if order := labels.Compare(a.labels, b.labels); order != 0 {
+			return order
+		}
+		return cmp.Compare(sel.Value(a.number, index.KindLabel), sel.Value(b.number, index.KindLabel))
+	})
 	return all
 }
 

@@ -17,7 +17,7 @@ type Tally struct {
 	Series int
 	// Samples counts samples and events, also those that are only in rollups by now.
 	Samples int64
-	// Examples are a few of the series.
+	// Examples are the first few of the series, by their labels.
 	Examples []labels.Labels
 	// Notes tell where that is not exactly the span that was asked for.
 	Notes []string
@@ -28,6 +28,29 @@ const (
 	// A tally takes so many series at a time, since it may be of more than fit in memory.
 	tallyStep = 250_000
 )
+
+// Add takes in the tally of other series.
+func (tally *Tally) Add(other Tally) {
+	tally.Series, tally.Samples = tally.Series+other.Series, tally.Samples+other.Samples
+	for _, example := range other.Examples {
+		tally.addExample(example)
+	}
+	for _, note := range other.Notes {
+		tally.addNote(note)
+	}
+}
+
+func (tally *Tally) addExample(series labels.Labels) {
+	if i, _ := slices.BinarySearchFunc(tally.Examples, series, labels.Compare); i < maxExamples {
+		tally.Examples = slices.Insert(tally.Examples[:min(len(tally.Examples), maxExamples-1)], i, series)
+	}
+}
+
+func (tally *Tally) addNote(note string) {
+	if i, found := slices.BinarySearch(tally.Notes, note); !found {
+		tally.Notes = slices.Insert(tally.Notes, i, note)
+	}
+}
 
 // Tally counts what tombstones would hide, and refuses those that might hide more than was meant.
 func (s *Snapshot) Tally(ctx context.Context, tombstones []Tombstone) (Tally, error) {
@@ -75,6 +98,7 @@ func (s *Snapshot) addUp(ctx context.Context, tally *Tally, t *Tombstone) error 
 func (tally *Tally) add(ctx context.Context, sel *Selection, t *Tombstone) error {
 	reader, demand := sel.NewReader(), downsample.Demand{Need: downsample.Needing(downsample.Count)}
 	plans := map[[3]int64]*downsample.Plan{}
+	var b labels.ScratchBuilder
 	for i, series := range sel.Series {
 		if series.Fold != nil && series.Fold.Idle {
 			continue
@@ -98,9 +122,7 @@ func (tally *Tally) add(ctx context.Context, sel *Selection, t *Tombstone) error
 		var total downsample.Rows
 		total.AppendMerged(rows, []downsample.Run{rows.Whole()}, demand.Need)
 		tally.Series, tally.Samples = tally.Series+1, tally.Samples+int64(total.Values[downsample.Count][0])
-		if len(tally.Examples) < maxExamples {
-			tally.Examples = append(tally.Examples, sel.Labels(i, nil, new(labels.ScratchBuilder)))
-		}
+		tally.addExample(sel.Labels(i, nil, &b))
 	}
 	return nil
 }
@@ -117,8 +139,6 @@ func (tally *Tally) noteRounding(asked, hidden, life downsample.Span, series Ser
 		} else if series.Fold == nil {
 			continue
 		}
-		if !slices.Contains(tally.Notes, note) {
-			tally.Notes = append(tally.Notes, note)
-		}
+		tally.addNote(note)
 	}
 }
