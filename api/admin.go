@@ -41,7 +41,7 @@ func (s adminService) Compact(ctx context.Context, r *rollcallv1.CompactRequest)
 		}
 	}
 	if err := s.opts.Store.Compact(ctx, r.GetExpire() == "now"); err != nil {
-		return nil, fmt.Errorf("%w: compact: %w", errInternal, err)
+		return nil, ourFault(fmt.Errorf("compact: %w", err))
 	}
 	return &rollcallv1.CompactResponse{}, nil
 }

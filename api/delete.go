@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
@@ -67,7 +66,7 @@ func (a *API) deleteMatches(ctx context.Context, p *params, match []string, span
 // cleanTombstones answers when the deleted bytes are gone, which they would soon be anyway.
 func (a *API) cleanTombstones(c *call) error {
 	if err := a.opts.Store.Purge(c.r.Context()); err != nil {
-		return fmt.Errorf("%w: %w", errInternal, err)
+		return ourFault(err)
 	}
 	c.w.WriteHeader(http.StatusNoContent)
 	return nil

@@ -49,6 +49,14 @@ func invalidParameter(name string, cause error) error {
 	return fmt.Errorf("%w parameter %q: %w", errInvalid, name, cause)
 }
 
+// ourFault marks the failure of work that has no input to blame, unless it already says that it may pass.
+func ourFault(err error) error {
+	if errors.Is(err, tsdb.ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errInternal, err)
+}
+
 // classify is the one mapping of errors to statuses. A service returns plain errors;
 // one that no case here fits can be made with status.Error.
 func classify(err error) failure {

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rollcall-tsdb/rollcall/api/access"
-	"github.com/rollcall-tsdb/rollcall/api/pieces"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -92,8 +91,7 @@ type exportStream struct {
 	size   int
 }
 
-func (s *exportStream) addPiece(p *view.Piece, done int64) error {
-	m := pieces.Encode(p)
+func (s *exportStream) addPiece(m *rollcallv1.ExportPiece, done int64) error {
 	s.next.Pieces, s.next.Done = append(s.next.Pieces, m), done
 	return s.added(m)
 }

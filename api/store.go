@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
+	"github.com/rollcall-tsdb/rollcall/api/pieces"
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
 	"github.com/rollcall-tsdb/rollcall/api/rollups"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -27,7 +28,7 @@ type Store interface {
 	Cardinality(ctx context.Context, limit int) (tsdb.Cardinality, error)
 	Inventory(ctx context.Context, do func(view.Entry) error) error
 	rollups.Source
-	Export(ctx context.Context, q view.ExportQuery, begin func(view.Survey) error, do func(p *view.Piece, done int64) error) error
+	Export(ctx context.Context, q view.ExportQuery, begin func(view.Survey) error, do func(p *rollcallv1.ExportPiece, done int64) error) error
 
 	// Cluster is nil for one node.
 	Cluster() *rollcallv1.Cluster
@@ -55,6 +56,10 @@ func (n oneNode) Metadata(context.Context) (map[string][]metadata.Metadata, erro
 
 func (n oneNode) Cardinality(_ context.Context, limit int) (tsdb.Cardinality, error) {
 	return n.DB.Cardinality(limit)
+}
+
+func (n oneNode) Export(ctx context.Context, q view.ExportQuery, begin func(view.Survey) error, do func(*rollcallv1.ExportPiece, int64) error) error {
+	return n.DB.Export(ctx, q, begin, func(p *view.Piece, done int64) error { return do(pieces.Encode(p), done) })
 }
 
 func (oneNode) Cluster() *rollcallv1.Cluster { return nil }
