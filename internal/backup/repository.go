@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 	"github.com/rollcall-tsdb/rollcall/internal/progress"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
@@ -39,7 +40,7 @@ type Repository struct {
 
 // Open takes a folder, or s3://bucket/prefix and an optional endpoint. It touches neither yet.
 func Open(location, s3Endpoint string) (*Repository, error) {
-	scheme, rest, isURL := strings.Cut(location, "://")
+	scheme, _, isURL := strings.Cut(location, "://")
 	switch {
 	case location == "":
 		return nil, errors.New("name a folder, or s3://bucket/prefix")
@@ -48,8 +49,8 @@ func Open(location, s3Endpoint string) (*Repository, error) {
 	case scheme != "s3":
 		return nil, fmt.Errorf("backups are kept in a folder or at s3://bucket/prefix, not at %s://", scheme)
 	}
-	s3, err := openS3(rest, s3Endpoint)
-	return &Repository{store: s3, location: location}, err
+	s3, err := bucket.Open(location, s3Endpoint)
+	return &Repository{store: bucketStore{s3}, location: location}, err
 }
 
 // A Backup is a consistent set of a store's files.

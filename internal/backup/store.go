@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
@@ -22,6 +23,25 @@ type store interface {
 	// list returns the sizes of a folder's objects by name. A missing folder is empty.
 	list(ctx context.Context, folder string) (map[string]int64, error)
 	remove(ctx context.Context, folder, name string) error
+}
+
+// A bucketStore is a prefix in S3.
+type bucketStore struct{ bucket.Bucket }
+
+func (b bucketStore) put(ctx context.Context, folder, name string, content io.Reader, size int64) error {
+	return b.Put(ctx, folder+"/"+name, content, size)
+}
+
+func (b bucketStore) get(ctx context.Context, folder, name string) (io.ReadCloser, error) {
+	return b.Read(ctx, folder+"/"+name, 0, bucket.ToEnd)
+}
+
+func (b bucketStore) list(ctx context.Context, folder string) (map[string]int64, error) {
+	return b.List(ctx, folder+"/")
+}
+
+func (b bucketStore) remove(ctx context.Context, folder, name string) error {
+	return b.Remove(ctx, folder+"/"+name)
 }
 
 // A dirStore is a folder that only its owner can read, since it holds the sketch key.
