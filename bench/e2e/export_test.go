@@ -3,9 +3,7 @@ package e2e
 import (
 	"math"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -25,20 +23,9 @@ func output(t *testing.T, dir, program string, args ...string) string {
 // condaProgram returns the path of a program, whose package it installs from conda-forge if need be.
 func condaProgram(t *testing.T, pkg, program string) string {
 	t.Helper()
-	prefix := filepath.Join(checkout.BinDir(), pkg)
-	installed := filepath.Join(prefix, "bin", program)
-	for _, name := range []string{program, installed} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	said, err := exec.CommandContext(t.Context(), "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", pkg).CombinedOutput()
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("this test needs %s, or micromamba to install it: %v\n%s", program, err, said)
-	} else if err != nil {
-		t.Fatalf("install %s: %v\n%s", pkg, err, said)
-	}
-	return installed
+	path, err := checkout.Conda(t.Context(), pkg, program)
+	needs(t, program+", or micromamba to install it", err)
+	return path
 }
 
 func TestDuckDBReadsOurParquet(t *testing.T) {

@@ -37,6 +37,29 @@ func (c Checkout) Debian(ctx context.Context, program, pkg, path string) (string
 	return filepath.Join(root, path), unpackDebian(ctx, pkg, root)
 }
 
+// Conda returns the program on PATH or else the one in a package, which it
+// installs from conda-forge if need be.
+func (c Checkout) Conda(ctx context.Context, pkg, program string) (string, error) {
+	prefix := filepath.Join(c.BinDir(), pkg)
+	installed := filepath.Join(prefix, "bin", program)
+	for _, name := range []string{program, installed} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return installed, run(ctx, "", nil, "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", pkg)
+}
+
+// NATS builds the server that Rollcall's own tests embed, and returns its path.
+func (c Checkout) NATS(ctx context.Context) (string, error) {
+	return c.goBuild(ctx, "nats-server", ".", []string{"CGO_ENABLED=0"}, "github.com/nats-io/nats-server/v2")
+}
+
+// SeaweedFS returns the path of that S3 server.
+func (c Checkout) SeaweedFS(ctx context.Context) (string, error) {
+	return c.Conda(ctx, "seaweedfs", "weed")
+}
+
 // Collectd returns the collectd on PATH or else Debian's, which it unpacks
 // without installing, and the settings with which that finds its own files.
 func (c Checkout) Collectd(ctx context.Context) (binary, settings string, err error) {

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
 )
 
 // A Footprint is what a process holds at one moment.
@@ -22,9 +19,9 @@ func (s *Server) Footprint(ctx context.Context) (Footprint, error) {
 
 // DeleteSeries has Rollcall delete all that a selector matches.
 func (s *Server) DeleteSeries(ctx context.Context, selector string) error {
-	token, err := os.ReadFile(filepath.Join(s.dataDir(), "admin.token"))
+	token, err := s.AdminToken()
 	if err == nil {
-		_, err = s.Call(ctx, http.MethodPost, "/api/v1/admin/tsdb/delete_series?match[]="+url.QueryEscape(selector), strings.TrimSpace(string(token)))
+		_, err = s.Call(ctx, http.MethodPost, "/api/v1/admin/tsdb/delete_series?match[]="+url.QueryEscape(selector), token)
 	}
 	return err
 }

@@ -34,12 +34,18 @@ func (rollcall) putLinesCounter() string {
 	return `rollcall_ingest_samples_total{protocol="opentsdb_line"}`
 }
 
+// AdminToken returns the token that Rollcall made at its first start.
+func (s *Server) AdminToken() (string, error) {
+	token, err := os.ReadFile(filepath.Join(s.dataDir(), "admin.token"))
+	return strings.TrimSpace(string(token)), err
+}
+
 // ExpireNow makes Rollcall apply its retention without the usual grace.
 func (s *Server) ExpireNow(ctx context.Context) error {
-	token, err := os.ReadFile(filepath.Join(s.dataDir(), "admin.token"))
+	token, err := s.AdminToken()
 	if err != nil {
 		return err
 	}
-	_, err = s.Call(ctx, http.MethodPost, compactPath+"?expire=now", strings.TrimSpace(string(token)))
+	_, err = s.Call(ctx, http.MethodPost, compactPath+"?expire=now", token)
 	return err
 }

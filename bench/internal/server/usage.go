@@ -16,8 +16,8 @@ import (
 const clockTick = 10 * time.Millisecond
 
 // CPU returns the user and system time of all the process's threads so far.
-func (s *Server) CPU() (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
+func (p *Process) CPU() (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
 	if err != nil {
 		return 0, err
 	}
@@ -26,22 +26,22 @@ func (s *Server) CPU() (time.Duration, error) {
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	var user, system int64
 	if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
-		return 0, fmt.Errorf("CPU time of %s: %w", s.System, err)
+		return 0, fmt.Errorf("CPU time of %s: %w", p.name, err)
 	}
 	return time.Duration(user+system) * clockTick, nil
 }
 
 // PeakMemory returns the greatest resident size so far in bytes, mapped files
 // included.
-func (s *Server) PeakMemory() (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID()))
+func (p *Process) PeakMemory() (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	if err != nil {
 		return 0, err
 	}
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kib int64
 	if _, err := fmt.Sscan(rest, &kib); err != nil {
-		return 0, fmt.Errorf("peak memory of %s: %w", s.System, err)
+		return 0, fmt.Errorf("peak memory of %s: %w", p.name, err)
 	}
 	return kib << 10, nil
 }
