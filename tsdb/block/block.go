@@ -197,7 +197,7 @@ func (b *Block) readContents() (*Contents, error) {
 	}
 	r := codec.NewReader(data)
 	c := &Contents{block: b}
-	c.Index, err = index.NewReader(r.Bytes())
+	c.Index, err = readIndex(r.Byte(), r.Bytes())
 	c.lifeIDs, c.lives = r.Bytes(), r.Bytes()
 	for i := range c.tables {
 		c.tables[i] = table{&b.roll, r.Bytes()}
@@ -211,6 +211,21 @@ func (b *Block) readContents() (*Contents, error) {
 		return nil, b.roll.corrupt(uint64(end)-size, "malformed contents")
 	}
 	return c, nil
+}
+
+// The forms in which an index is stored.
+const (
+	indexWhole = iota
+	indexOutline
+)
+
+func readIndex(form byte, data []byte) (_ *index.Reader, err error) {
+	if form == indexOutline {
+		if data, err = index.FromOutline(data); err != nil {
+			return nil, err
+		}
+	}
+	return index.NewReader(data)
 }
 
 const lifeSize = 25

@@ -216,10 +216,10 @@ func (c *Cursor) EachEventDay(id uint32, spans []downsample.Span, want Want, do 
 	})
 }
 
-// Spans returns the spans of a plan that this block answers from a tier of rollups.
-func (c *Cursor) Spans(plan *downsample.Plan, tier downsample.Tier) []downsample.Span {
+// Spans returns the spans of a plan that a series answers from a tier of rollups.
+func (c *Cursor) Spans(id uint32, plan *downsample.Plan, tier downsample.Tier) []downsample.Span {
 	switch {
-	case c.contents.block.Compacted:
+	case len(plan.Tiers[downsample.Daily]) == 0 || c.contents.Life(id).Traits&raw.HasDays != 0:
 		return plan.Tiers[tier]
 	case tier == downsample.Hourly:
 		return plan.Rolled

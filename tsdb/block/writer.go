@@ -16,8 +16,12 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
 )
 
-// An index this small is kept compressed, and inflated when first used.
-const maxCompressedContents = 1 << 20
+const (
+	// An index this small is kept as a compressed outline, and built when first used.
+	maxCompressedContents = 1 << 20
+	// So few hourly rows are read about as fast as daily ones, which would take nearly as much room again.
+	maxHoursWithoutDays = 6
+)
 
 // A Series says how the writer is to treat one series.
 type Series struct {
@@ -248,9 +252,10 @@ func (w *Writer) writeRollups() error {
 		w.tables[tableThinned].add(uint32(len(w.ids)), w.record)
 	}
 	w.writeTier(downsample.Hourly)
-	if !w.meta.Compacted {
+	if !w.meta.Compacted || n <= maxHoursWithoutDays {
 		return nil
 	}
+	w.life.Traits |= raw.HasDays
 	if err := coarsen(downsample.Day); err != nil {
 		return err
 	}
@@ -290,11 +295,13 @@ func (w *Writer) Finish(view *index.View) (Meta, error) {
 		w.days[end].flush()
 		rest = codec.AppendBytes(binary.AppendVarint(rest, end), w.days[end].directory)
 	}
-	compress := w.meta.Compacted && !w.OneOfMany && len(labels)+len(rest) <= maxCompressedContents
-	size := w.roll.frame(compress, binary.AppendUvarint(nil, uint64(len(labels))), labels, rest)
+	digest, form := xxh3.Hash128(labels), byte(indexWhole)
+	if w.meta.Compacted && !w.OneOfMany && len(labels)+len(rest) <= maxCompressedContents {
+		labels, form = view.Outline(labels[:0], w.ids), indexOutline
+	}
+	size := w.roll.frame(form == indexOutline, binary.AppendUvarint([]byte{form}, uint64(len(labels))), labels, rest)
 	w.roll.write(append(binary.LittleEndian.AppendUint64(nil, uint64(size)), magic...))
 
-	digest := xxh3.Hash128(labels)
 	w.meta.IndexDigest = [2]uint64{digest.Hi, digest.Lo}
 	w.meta.Series, w.meta.RawBytes, w.meta.RollupBytes = len(w.ids), w.raw.size, w.roll.size
 	err = errors.Join(w.raw.finish(), w.roll.finish())

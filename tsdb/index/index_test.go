@@ -49,6 +49,8 @@ type fixture struct {
 	*index.Reader
 	series []labels.Labels
 	sets   [][]byte
+
+	built, outline []byte
 }
 
 func randomFixture(r *rand.Rand) fixture {
@@ -68,7 +70,8 @@ func randomFixture(r *rand.Rand) fixture {
 		set := view.AppendSet(nil, uint32(id))
 		ids, f.sets, f.series = append(ids, uint32(id)), append(f.sets, set), append(f.series, index.Labels(set, new(labels.ScratchBuilder)))
 	}
-	f.Reader = must(index.NewReader(must(view.Build(nil, ids))))
+	f.built, f.outline = must(view.Build(nil, ids)), view.Outline(nil, ids)
+	f.Reader = must(index.NewReader(f.built))
 	return f
 }
 
@@ -77,6 +80,28 @@ func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand, fixture)) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { test(t, r, randomFixture(r)) })
 	}
+}
+
+func TestOutlineGivesTheSameIndex(t *testing.T) {
+	eachSeed(t, func(t *testing.T, _ *rand.Rand, f fixture) {
+		if got, err := index.FromOutline(f.outline); err != nil || !slices.Equal(got, f.built) {
+			t.Errorf("got %q (%v), want %q", got, err, f.built)
+		}
+	})
+}
+
+func FuzzOutlineIsRefusedOrReadable(f *testing.F) {
+	f.Add(randomFixture(rand.New(rand.NewPCG(1, 0))).outline)
+	f.Fuzz(func(t *testing.T, outline []byte) {
+		built, err := index.FromOutline(outline)
+		if err != nil {
+			return
+		}
+		reader := must(index.NewReader(built))
+		for id := range uint32(reader.Len()) {
+			reader.AppendSet(nil, id)
+		}
+	})
 }
 
 func valueOf(ls labels.Labels, name string) string {

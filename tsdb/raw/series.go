@@ -48,13 +48,14 @@ func (k *Kinds) Parse(text string) (Kind, error) {
 	return Kind{Fold: k.folds[text]}, nil
 }
 
-// Traits are what sets a series' samples apart from plain floats.
+// Traits are what sets a series apart from one of plain floats and hourly rollups.
 type Traits uint8
 
 // The traits of a series.
 const (
 	HasHistograms Traits = 1 << iota
 	HasStarts
+	HasDays // daily rollups
 )
 
 // A Life is what the head or a block knows of a series without reading its samples.

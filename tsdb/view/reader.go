@@ -248,7 +248,7 @@ type cutFunc func(*downsample.Rollup, *downsample.Cut) error
 func (r *Reader) eachRollup(m *member, plan *downsample.Plan, want block.Want, do cutFunc) error {
 	cursor := r.source(m).cursor
 	for tier := downsample.Hourly; tier <= downsample.Daily; tier++ {
-		spans := cursor.Spans(plan, tier)
+		spans := cursor.Spans(m.id, plan, tier)
 		if len(spans) == 0 || len(m.span.Within(spans)) == 0 {
 			continue
 		}
