@@ -40,6 +40,8 @@ type Options struct {
 	MaxConcurrent int           // 20
 	MaxMemory     int64         // bytes a query; 1 GiB, and at most what the store's budget gives them all
 	Logger        *slog.Logger
+	// Owners have the data in a cluster. The engine's own store then only lends its memory.
+	Owners Owners
 
 	// experimental turns on all that Prometheus's own test scripts assume.
 	experimental bool

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/lease"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
+	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -20,6 +21,7 @@ type Node struct {
 	front   *tsdb.DB
 	network *peer.Network
 	view    atomic.Pointer[ownership]
+	engine  atomic.Pointer[promql.Engine] // see queryEngine
 
 	mu     sync.RWMutex
 	shards map[int]*shard // those that are open

@@ -1,11 +1,31 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 
+	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
+
+const queryTopic = "query"
+
+// SetQueryOptions sets the limits on this node's part in the reads that begin from now on.
+func (n *Node) SetQueryOptions(opts promql.Options) {
+	opts.Owners = n
+	n.engine.Store(promql.NewEngine(n.front, opts))
+}
+
+// Converse implements [promql.Owners].
+func (n *Node) Converse(ctx context.Context) ([]promql.Stream, error) {
+	conversations, err := n.call(ctx, queryTopic, n.allShards())
+	streams := make([]promql.Stream, len(conversations))
+	for i, c := range conversations {
+		streams[i] = c.Stream
+	}
+	return streams, err
+}
 
 // snapshot returns some shards as one store, which claims its memory from the node's pool. The caller must close it.
 func (n *Node) snapshot(shards []*shard) (*view.Snapshot, error) {
