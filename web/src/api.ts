@@ -70,11 +70,17 @@ export interface Refusal {
   reasons: string[];
 }
 
+export interface Cluster {
+  nodes: { address: string; shards: number[]; asked: boolean }[];
+  unownedShards: number[];
+}
+
 export interface Status {
   version: string;
   demo: boolean;
   rules: Rule[];
   refusals: Refusal[];
+  cluster?: Cluster | null;
 }
 
 interface Sizes {
@@ -89,6 +95,7 @@ export interface Block extends Sizes {
   last: string;
   series: number;
   compacted: boolean;
+  shard?: number;
 }
 
 export interface Partition extends Sizes {
@@ -103,6 +110,7 @@ export interface Damage {
   cause: string;
   firstLost?: string;
   lastLost?: string;
+  shard?: number;
 }
 
 export interface Storage {

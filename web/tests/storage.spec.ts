@@ -26,6 +26,7 @@ test("it shows the partitions with the sizes of their files, and the rules", asy
     "rows of 1m, once per eventId",
   ]);
   await expect(card(page, "Damage set aside")).toHaveCount(0);
+  await expect(card(page, "Cluster")).toHaveCount(0);
 });
 
 test("it lists imports and refusals as text, without folded values", async ({ page, own }) => {
@@ -57,4 +58,30 @@ test("it reports damage", async ({ page, own }) => {
     /from 2024-03-2.*could not be saved.*\.raw/,
   );
   await expect(page.getByRole("list", { name: "Lost" })).toBeVisible();
+});
+
+test("it shows a cluster's nodes, also while a shard has no owner", async ({ page, server }) => {
+  const nodes = [
+    { address: "10.0.0.1:9300", shards: [0], asked: true },
+    { address: "10.0.0.2:9300", shards: [1], asked: false },
+  ];
+  let cluster = { nodes, unownedShards: [] as number[] };
+  await page.route("**/v1/status", async (route) =>
+    route.fulfill({ json: { ...(await (await route.fetch()).json()), cluster } }),
+  );
+  await page.route("**/v1/partitions", async (route) => {
+    // The fixtures take a status of 503 for a fault of the page.
+    if (cluster.unownedShards.length > 0) return route.fulfill({ status: 422, json: { error: "no node has them" } });
+    const json = await (await route.fetch()).json();
+    for (const partition of json.partitions) {
+      partition.blocks = [0, 1].flatMap((shard) => partition.blocks.map((block: object) => ({ ...block, shard })));
+    }
+    return route.fulfill({ json });
+  });
+  await page.goto(`${server.url}/#/storage`);
+  await expect(card(page, "Cluster").getByRole("cell")).toHaveText(["10.0.0.1:9300 this one", "0", "10.0.0.2:9300", "1"]);
+  await expect(page.getByRole("list", { name: "Rollups" }).getByRole("listitem").first()).toHaveAttribute("title", /^\d+ blocks/);
+  cluster = { nodes: nodes.slice(0, 1), unownedShards: [1] };
+  await button(page, "Refresh").click();
+  await expect(page.getByRole("alert")).toContainText(["No node has shard 1.", "no node has them"]);
 });

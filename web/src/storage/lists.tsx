@@ -1,20 +1,52 @@
-import type { Damage, Receipt, Refusal, Rule } from "../api";
+import type { ComponentChildren } from "preact";
+import type { Cluster, Damage, Receipt, Refusal, Rule } from "../api";
 import { formatCount, formatDuration, formatMinute, formatTime, plural } from "../format";
 import { Card, Empty, Notice, Table } from "../ui/layout";
+
+export function NodeList({ cluster: { nodes, unownedShards }, aside }: { cluster: Cluster; aside: ComponentChildren }) {
+  return (
+    <Card title="Cluster" aside={aside}>
+      {unownedShards.length > 0 && (
+        <Notice kind="error">
+          No node has {unownedShards.length === 1 ? "shard" : "shards"} {unownedShards.join(", ")}. Reads fail until one does.
+        </Notice>
+      )}
+      <Table headings={["Node", "Shards"]}>
+        {nodes.map(({ address, shards, asked }, index) => (
+          <tr key={index}>
+            <td class="brief">
+              <code>{address}</code> {asked && <span class="tag">this one</span>}
+            </td>
+            <td>
+              <Names names={shards.map(String)} />
+            </td>
+          </tr>
+        ))}
+      </Table>
+    </Card>
+  );
+}
 
 export function DamageList({ damage }: { damage: Damage[] }) {
   return (
     <Card title="Damage set aside">
-      {damage.map(({ id, cause, firstLost, lastLost }) => (
-        <Notice key={id} kind={firstLost ? "error" : "warning"}>
+      {damage.map(({ id, shard, cause, firstLost, lastLost }) => (
+        <Notice key={`${shard}/${id}`} kind={firstLost ? "error" : "warning"}>
           {firstLost && lastLost
             ? `Samples from ${formatTime(firstLost)} to ${formatTime(lastLost)} could not be saved.`
             : "All samples were saved."}{" "}
+          {shard !== undefined && `Shard ${shard}: `}
           <code>{cause}</code>
         </Notice>
       ))}
       <p class="muted">
-        The damaged files are kept in the data folder, and no longer served. <code>rollcall verify</code> checks the rest.
+        {damage.some(({ shard }) => shard !== undefined) ? (
+          "The damaged files are kept in the bucket, and no longer served."
+        ) : (
+          <>
+            The damaged files are kept in the data folder, and no longer served. <code>rollcall verify</code> checks the rest.
+          </>
+        )}
       </p>
     </Card>
   );

@@ -1,35 +1,41 @@
 import { useState } from "preact/hooks";
 import { getStatus, getStorage, type Partition, type Receipt, request, type Storage } from "../api";
+import type { PageProps } from "../app";
 import { formatBytes, formatCount, formatMinute, formatShare, plural } from "../format";
 import { useLoad } from "../load";
 import { IconButton } from "../ui/controls";
 import { Card, Empty, Figures, Loaded, Table } from "../ui/layout";
-import { DamageList, ImportList, RefusalList, RuleList } from "./lists";
+import { DamageList, ImportList, NodeList, RefusalList, RuleList } from "./lists";
 import { Timeline } from "./timeline";
 
 const load = (signal: AbortSignal) =>
-  Promise.all([getStorage(signal), request<{ imports: Receipt[] }>("v1/imports", { signal }), getStatus(signal)]);
+  Promise.all([getStorage(signal), request<{ imports: Receipt[] }>("v1/imports", { signal })]);
 
-export function StoragePage() {
+export function StoragePage({ status }: PageProps) {
   const [refreshes, setRefreshes] = useState(0);
   const state = useLoad(load, [refreshes]);
+  // The status is loaded apart, since it tells which shard is missing when the rest fails.
+  const { cluster, rules, refusals } = useLoad(getStatus, [refreshes]).value ?? status;
   const refresh = <IconButton icon="refresh" label="Refresh" onClick={() => setRefreshes(refreshes + 1)} />;
   return (
-    <Loaded state={state}>
-      {([storage, { imports }, { rules, refusals }]) => (
-        <>
-          <Totals storage={storage} />
-          {storage.setAside.length > 0 && <DamageList damage={storage.setAside} />}
-          <Card title="Partitions" aside={refresh}>
-            <Timeline storage={storage} />
-            <Partitions partitions={storage.partitions} />
-          </Card>
-          <RefusalList refusals={refusals} />
-          <RuleList rules={rules} />
-          <ImportList imports={imports} />
-        </>
-      )}
-    </Loaded>
+    <>
+      {cluster && <NodeList cluster={cluster} aside={refresh} />}
+      <Loaded state={state}>
+        {([storage, { imports }]) => (
+          <>
+            <Totals storage={storage} />
+            {storage.setAside.length > 0 && <DamageList damage={storage.setAside} />}
+            <Card title="Partitions" aside={!cluster && refresh}>
+              <Timeline storage={storage} />
+              <Partitions partitions={storage.partitions} />
+            </Card>
+            <RefusalList refusals={refusals} />
+            <RuleList rules={rules} />
+            <ImportList imports={imports} />
+          </>
+        )}
+      </Loaded>
+    </>
   );
 }
 

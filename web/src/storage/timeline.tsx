@@ -1,9 +1,12 @@
 import type { Block, Storage } from "../api";
 import { day, formatBytes, formatCount, formatMinute, hour, plural } from "../format";
 
-interface Stretch {
+interface Period {
   from: number;
   to: number;
+}
+
+interface Stretch extends Period {
   kind: "partition" | "raw" | "rollups" | "expired" | "head" | "lost";
   title: string;
   text?: string;
@@ -11,14 +14,36 @@ interface Stretch {
 
 const period = (from: string, to: string) => ({ from: Date.parse(from), to: Date.parse(to) });
 
+/** Each of a cluster's shards has a block of the same hours. They would hide one another, so they are drawn as one. */
+function piles(blocks: Block[]): (Period & { blocks: Block[] })[] {
+  const single = blocks.map((block) => ({ ...period(block.first, block.last), blocks: [block] }));
+  if (blocks.every(({ shard }) => shard === undefined)) return single;
+  const joined: typeof single = [];
+  for (const next of single.toSorted((a, b) => a.from - b.from)) {
+    const last = joined.at(-1);
+    if (last && next.from <= last.to) {
+      last.to = Math.max(last.to, next.to);
+      last.blocks.push(...next.blocks);
+    } else joined.push(next);
+  }
+  return joined;
+}
+
+function ofBlocks(all: Block[], kind: Stretch["kind"], bytes: "rawBytes" | "rollupBytes"): Stretch[] {
+  return piles(all).map(({ from, to, blocks }) => {
+    const sum = (key: "series" | "samples" | typeof bytes) => blocks.reduce((total, one) => total + Number(one[key]), 0);
+    const [text, samples] = [formatBytes(sum(bytes)), plural(sum("samples"), "raw sample")];
+    const title =
+      blocks.length > 1
+        ? `${plural(blocks.length, "block")}: ${text}, ${samples}`
+        : `Block ${blocks[0]?.id}: ${text}, ${formatCount(sum("series"))} series, ${samples}`;
+    return { from, to, kind, text, title };
+  });
+}
+
 function lanesOf({ partitions, head, setAside }: Storage): [name: string, stretches: Stretch[]][] {
   const blocks = partitions.flatMap((partition) => partition.blocks);
-  const ofBlock = (block: Block, kind: Stretch["kind"], bytes: string): Stretch => ({
-    ...period(block.first, block.last),
-    kind,
-    text: formatBytes(Number(bytes)),
-    title: `Block ${block.id}: ${formatBytes(Number(bytes))}, ${formatCount(block.series)} series, ${plural(block.samples, "raw sample")}`,
-  });
+  const withSamples = blocks.filter((block) => Number(block.samples) > 0);
   const ofPartitions = partitions.map(({ start, end, rawBytes, rollupBytes }): Stretch => {
     const text = formatBytes(Number(rawBytes) + Number(rollupBytes));
     return { ...period(start, end), kind: "partition", text, title: `Partition of ${text}` };
@@ -38,9 +63,9 @@ function lanesOf({ partitions, head, setAside }: Storage): [name: string, stretc
   );
   const lanes: [string, Stretch[]][] = [
     ["Partitions", ofPartitions],
-    ["Raw samples", blocks.filter((block) => Number(block.samples) > 0).map((block) => ofBlock(block, "raw", block.rawBytes))],
+    ["Raw samples", ofBlocks(withSamples, "raw", "rawBytes")],
     ["Raw expired", expired],
-    ["Rollups", blocks.map((block) => ofBlock(block, "rollups", block.rollupBytes))],
+    ["Rollups", ofBlocks(blocks, "rollups", "rollupBytes")],
     ["Not yet sealed", head.first && head.last ? [unsealed(head.first, head.last)] : []],
     ["Lost", lost],
   ];
