@@ -57,7 +57,7 @@ func (d dir) Create(name string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
+	return &dirFile{file: f}, nil
 }
 
 func (d dir) Map(name string) (Mapping, error) {

@@ -39,7 +39,8 @@ type FS interface {
 	Lock() (io.Closer, error)
 }
 
-// A File is written by appending. Sync may run beside Write.
+// A File is written by appending. Sync may run beside Write. One that is synced
+// many times may have zeros after its bytes until it is closed, and so after a crash.
 type File interface {
 	io.Writer
 	// Sync makes durable all that was written before the call. If it fails,

@@ -195,3 +195,29 @@ func TestWriteFileIsAtomicWhicheverCallFails(t *testing.T) {
 		}
 	}
 }
+
+func TestFileThatIsSyncedOftenHasOnlyZerosAheadUntilClosed(t *testing.T) {
+	folder, err := Dir(t.TempDir())
+	check(t, err)
+	f, err := folder.Create("log")
+	check(t, err)
+	want, wasAhead := "", false
+	for i := range 2 * manySyncs {
+		text := strings.Repeat(string(rune('A'+i)), 1+i*i*5)
+		write(t, f, text)
+		check(t, f.Sync())
+		want += text
+		got := strings.TrimPrefix(contents(t, folder), "log=")
+		if strings.TrimRight(got, "\x00") != want || len(got) > 2*len(want) {
+			t.Fatalf("after write %d, the file's %d bytes are not the %d that were written and a few zeros", i, len(got), len(want))
+		}
+		wasAhead = wasAhead || len(got) > len(want)
+	}
+	check(t, f.Close())
+	if contents(t, folder) != "log="+want || !wasAhead {
+		t.Errorf("the closed file is not what was written, or it was never filled ahead (%v)", wasAhead)
+	}
+	if f.Sync() == nil {
+		t.Error("a closed file was synced")
+	}
+}

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -15,6 +16,7 @@ type Flaws struct {
 	// Damaged are the offsets of bad frames that had been durable. They are passed over.
 	Damaged []int64
 	// The tail, from a bad frame that had not, is a write that a crash cut short.
+	// Zeros alone are no tail, since a log may be filled with them in advance.
 	TailOffset, TailBytes int64
 }
 
@@ -28,11 +30,13 @@ func Replay(fs vfs.FS, name string, apply func(record []byte) error) (flaws Flaw
 	defer func() { err = errors.Join(err, mapping.Close()) }()
 
 	file := mapping.Bytes()
+	// No frame begins among the last zeros, though one may end there.
+	end := int64(len(bytes.TrimRight(file, "\x00")))
 	durable, wasIntact := int64(-1), true
-	for offset := int64(0); offset < int64(len(file)); {
+	for offset := int64(0); offset < end; {
 		record, next, intact := readFrame(file, offset)
 		if !intact && durable < 0 {
-			durable = vouchedFor(file, next)
+			durable = vouchedFor(file, next, end)
 		}
 		switch {
 		case intact && len(record) > 0:
@@ -41,7 +45,7 @@ func Replay(fs vfs.FS, name string, apply func(record []byte) error) (flaws Flaw
 			}
 		case intact:
 		case offset >= durable:
-			flaws.TailOffset, flaws.TailBytes = offset, int64(len(file))-offset
+			flaws.TailOffset, flaws.TailBytes = offset, end-offset
 			return flaws, nil
 		case wasIntact:
 			flaws.Damaged = append(flaws.Damaged, offset)
@@ -54,9 +58,9 @@ func Replay(fs vfs.FS, name string, apply func(record []byte) error) (flaws Flaw
 	return flaws, nil
 }
 
-// vouchedFor returns how much of a file the intact frames from offset on say is durable.
-func vouchedFor(file []byte, offset int64) (durable int64) {
-	for offset < int64(len(file)) {
+// vouchedFor returns how much of a file the intact frames from offset to end say is durable.
+func vouchedFor(file []byte, offset, end int64) (durable int64) {
+	for offset < end {
 		_, next, intact := readFrame(file, offset)
 		if intact {
 			durable = max(durable, durableBefore(file, offset))

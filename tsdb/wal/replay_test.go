@@ -35,7 +35,8 @@ func holding(tb testing.TB, file []byte) vfs.FS {
 func wantReplay(t *testing.T, file []byte, records []string) {
 	t.Helper()
 	got, flaws := replay(t, holding(t, file))
-	if !slices.Equal(got, records) || flaws.TailBytes != int64(len(file)-len(framed(records...))) || len(flaws.Damaged) > 0 {
+	tail := bytes.TrimRight(file[len(framed(records...)):], "\x00")
+	if !slices.Equal(got, records) || flaws.TailBytes != int64(len(tail)) || len(flaws.Damaged) > 0 {
 		t.Fatalf("%.200x: replayed %q with %+v, want %q", file, got, flaws, records)
 	}
 }
@@ -64,6 +65,12 @@ func TestTornOrZeroFilledTailIsNotDamage(t *testing.T) {
 		wantReplay(t, file[:cut], recordsBefore(cut))
 		wantReplay(t, slices.Concat(file[:cut], make([]byte, 100)), recordsBefore(cut))
 	}
+}
+
+func TestRecordMayEndInZeros(t *testing.T) {
+	records := []string{"first", "\x00\x00\x00"}
+	wantReplay(t, framed(records...), records)
+	wantReplay(t, append(framed(records...), 0, 0), records)
 }
 
 func TestFlippedByteCostsOnlyItsRecord(t *testing.T) {
@@ -131,7 +138,7 @@ func FuzzReplay(f *testing.F) {
 	f.Add(append(framed(sampleRecords...), make([]byte, 30)...))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		records, tail := replay(t, holding(t, file))
-		if len(framed(records...))+int(tail.TailBytes) > len(file) || tail.TailBytes > 0 && tail.TailOffset+tail.TailBytes != int64(len(file)) {
+		if len(framed(records...))+int(tail.TailBytes) > len(file) || tail.TailBytes > 0 && tail.TailOffset+tail.TailBytes != int64(len(bytes.TrimRight(file, "\x00"))) {
 			t.Fatalf("records %q and tail %+v do not add up to the file", records, tail)
 		}
 	})
@@ -143,6 +150,6 @@ func BenchmarkSearchPastDamage(b *testing.B) {
 	check(b, err)
 	b.SetBytes(int64(len(file)))
 	for b.Loop() {
-		vouchedFor(file, 0)
+		vouchedFor(file, 0, int64(len(file)))
 	}
 }
