@@ -3,6 +3,7 @@ package tsdb
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -67,13 +68,13 @@ type Batch struct {
 	sets   []byte
 	series []spelledSeries
 	// kindRefs are the series of events and exemplars, by their numbers in kindNumbers.
-	kindRefs      []Ref
-	kindNumbers   index.Numbering
-	runs          []run
-	samples       []byte
-	lastT, oldest int64
-	decide        func(*ledger.Ledger) error
-	metadata      []familyMetadata
+	kindRefs    []Ref
+	kindNumbers index.Numbering
+	runs        []run
+	samples     sampleWriter
+	oldest      int64
+	decide      func(*ledger.Ledger) error
+	metadata    []familyMetadata
 
 	floor      floorCache
 	kinds      map[*downsample.Fold]*kind
@@ -105,8 +106,9 @@ func (db *DB) NewBatch() *Batch {
 func (b *Batch) Reset() {
 	b.kindNumbers.Reset()
 	b.kindRefs, b.room = b.kindRefs[:0], room{}
-	b.catalog, b.safe, b.lastT, b.floor, b.decide = nil, downsample.Span{}, 0, floorCache{}, nil
-	b.sets, b.series, b.runs, b.samples, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.samples[:0], b.metadata[:0]
+	b.samples.reset()
+	b.catalog, b.safe, b.floor, b.decide = nil, downsample.Span{}, floorCache{}, nil
+	b.sets, b.series, b.runs, b.metadata = b.sets[:0], b.series[:0], b.runs[:0], b.metadata[:0]
 }
 
 func (b *Batch) begin() {
@@ -236,7 +238,8 @@ func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
 	} else {
 		b.runs = append(b.runs, run{ref, 1})
 	}
-	b.samples, b.lastT, b.oldest = appendSample(b.samples, t-b.lastT, v, hasExtras), t, min(b.oldest, t)
+	b.oldest = min(b.oldest, t)
+	b.samples.add(t, math.Float64bits(v), hasExtras)
 }
 
 // add adds a sample that was sent for the time sent, and is stored at t.
@@ -245,7 +248,7 @@ func (b *Batch) add(ref Ref, sent, t int64, v float64, e extras) error {
 		return err
 	}
 	if b.put(ref, t, v, e.flags != 0); e.flags != 0 {
-		b.samples = appendExtras(b.samples, e)
+		b.samples.addExtras(e)
 	}
 	return nil
 }

@@ -73,19 +73,28 @@ type Sample struct {
 func (s Sample) IsHistogram() bool { return len(s.Payload) > 8 && s.Payload[8]&extraHistogram != 0 }
 
 // Position returns that of the next sample. Positions rise.
-func (b *Batch) Position() int { return len(b.samples) }
+func (b *Batch) Position() int { return len(b.samples.bytes) }
 
 // Samples gives the batch's samples in the order of adding, with their positions.
 func (b *Batch) Samples() iter.Seq2[int, Sample] {
 	return func(yield func(int, Sample) bool) {
-		r, t := codec.NewReader(b.samples), int64(0)
+		r := sampleReader{Reader: codec.NewReader(b.samples.bytes)}
+		var payload []byte
 		for _, run := range b.runs {
 			for range run.count {
-				position, header := len(b.samples)-len(r.Rest()), r.Uvarint()
-				t += codec.Unzigzag(header >> 1)
-				rest := r.Rest()
-				skipPayload(&r, header&1 != 0)
-				if !yield(position, Sample{run.ref, t, rest[:len(rest)-len(r.Rest())]}) {
+				position, header := b.Position()-len(r.Rest()), r.next()
+				if header&sampleHasSameValue == 0 {
+					start := b.Position() - len(r.Rest()) - 8
+					if header&sampleHasExtras != 0 {
+						readExtras(&r.Reader)
+					}
+					payload = b.samples.bytes[start : b.Position()-len(r.Rest())]
+				} else if payload == nil {
+					payload = make([]byte, 8) // The value before the first is zero.
+				} else {
+					payload = payload[:8]
+				}
+				if !yield(position, Sample{run.ref, r.t, payload}) {
 					return
 				}
 			}
@@ -95,17 +104,15 @@ func (b *Batch) Samples() iter.Seq2[int, Sample] {
 
 // AddSample adds a sample of another batch, under a Ref of this one.
 func (b *Batch) AddSample(s Sample) error {
-	whole := codec.NewReader(s.Payload)
-	if skipPayload(&whole, len(s.Payload) > 8); whole.Err() != nil || whole.More() {
+	r := codec.NewReader(s.Payload)
+	v, e := math.Float64frombits(r.Uint64()), extras{}
+	if r.More() {
+		e = readExtras(&r)
+	}
+	if r.Err() != nil || r.More() {
 		return fmt.Errorf("malformed sample: %w", ErrCorrupt)
 	}
-	if err := b.CheckTime(s.Ref, s.T); err != nil {
-		return err
-	}
-	r := codec.NewReader(s.Payload)
-	b.put(s.Ref, s.T, math.Float64frombits(r.Uint64()), r.More())
-	b.samples = append(b.samples, r.Rest()...)
-	return nil
+	return b.add(s.Ref, s.T, s.T, v, e)
 }
 
 // Metadata gives the descriptions in the batch, which are new to its store.
@@ -121,6 +128,7 @@ func (b *Batch) Metadata() iter.Seq2[string, metadata.Metadata] {
 
 // CommitMetadata commits the batch without its samples, so that a front passes each description on only once.
 func (b *Batch) CommitMetadata() error {
-	b.runs, b.samples, b.room = b.runs[:0], b.samples[:0], room{}
+	b.runs, b.room = b.runs[:0], room{}
+	b.samples.reset()
 	return b.CommitUnsynced()
 }

@@ -2,6 +2,7 @@ package head
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -49,6 +50,13 @@ func (c *cells) link(tail uint32) uint32 {
 }
 
 func (c *cells) writeUvarint(tail uint32, v uint64) uint32 {
+	// The usual sizes take one store and no branch that is hard to foresee. What it
+	// writes past the number, even over the place of the link, is not yet anyone's to read.
+	if size := uint32(bits.Len64(v|1)+6) / 7; size <= 4 && tail%cellSize+size <= cellSpace {
+		spread := uint32(v&0x7f | v<<1&0x7f00 | v<<2&0x7f_0000 | v<<3&0x7f00_0000)
+		binary.LittleEndian.PutUint32(c.slabs[tail/slabSize][tail%slabSize:], spread|0x80_8080>>(32-8*size))
+		return tail + size
+	}
 	for ; v >= 0x80; v >>= 7 {
 		tail = c.writeByte(tail, byte(v)|0x80)
 	}
@@ -70,9 +78,10 @@ func (c *cells) write(tail uint32, data []byte) uint32 {
 func (c *cells) appendStream(dst []byte, first, tail uint32) []byte {
 	for first/cellSize != tail/cellSize {
 		cell := c.cell(first)
-		// Copying a fixed width takes two moves, where append would call memmove.
+		// Copying halves takes two moves each, where append or the whole would call memmove.
 		dst = slices.Grow(dst, cellSize)
-		*(*[cellSize]byte)(dst[len(dst) : len(dst)+cellSize]) = *cell
+		to := dst[len(dst) : len(dst)+cellSize]
+		*(*[16]byte)(to), *(*[16]byte)(to[16:]) = [16]byte(cell[:]), [16]byte(cell[16:])
 		dst = dst[:len(dst)+cellSpace]
 		first = binary.LittleEndian.Uint32(cell[cellSpace:])
 	}

@@ -13,12 +13,13 @@
 //
 //	0 repeat    that many samples with the last value
 //	1 interval  the interval changes by this much (zigzag)
-//	2 places    digits start from 0 again, with so many decimal places
-//	3 bits      a sample, whose eight bytes follow
+//	2 places    digits start from 0 again, with one decimal place fewer than this;
+//	            or, if it is 0, a sample whose eight bytes follow
+//	3 late      the next sample alone is this much later than its interval says (zigzag)
 //	4 start     the next sample's start time lies this far before it (zigzag)
 //	5 note      so many bytes follow, which belong to the next sample
 //	6 histogram likewise, and they are a histogram
-//	7 jump      the next sample is this much later than its interval says (zigzag)
+//	7 jump      as late, but those after it are later too
 //
-// So a steady constant costs nothing, and most counters a byte or two a sample.
+// Times begin at that of the head's first sample. So a steady constant costs nothing, and most counters a byte or two a sample.
 package head

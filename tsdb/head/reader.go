@@ -12,6 +12,8 @@ import (
 // A Reader decodes streams for one goroutine.
 type Reader struct {
 	cells   cells
+	origin  int64
+	delays  []delay
 	tokens  []byte
 	decoded Stream
 	// marshalled has the histograms of samples, where they have any.
@@ -27,7 +29,7 @@ type Reader struct {
 func (h *Head) NewReader() *Reader {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return &Reader{cells: h.cells}
+	return &Reader{cells: h.cells, origin: h.origin}
 }
 
 // Read returns a stream's samples within a span, in time order. They are valid
@@ -67,7 +69,7 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	r.tokens = append(r.tokens, 0)
 	r.decoded = Stream{}
 	r.samples.Reset()
-	r.marshalled = decode(&r.samples, r.marshalled[:0], r.tokens)
+	r.decode()
 	if stream.flags&unordered != 0 {
 		if err := r.unmarshal(r.samples.Whole()); err != nil {
 			return err
@@ -79,13 +81,19 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 	return nil
 }
 
-// decode fills s, but for its histograms, which it appends to marshalled at their positions.
-func decode(s *raw.Samples, marshalled [][]byte, tokens []byte) [][]byte {
+// A delay is by how much the sample at a position was late.
+type delay struct{ at, by int32 }
+
+// decode turns the tokens into samples, but leaves their histograms marshalled.
+func (r *Reader) decode() {
+	s, tokens := &r.samples, r.tokens
+	r.marshalled, r.delays = r.marshalled[:0], r.delays[:0]
 	var (
-		t, interval, digits int64
-		v                   float64
-		places              uint8
-		start               struct {
+		t                = r.origin
+		interval, digits int64
+		v                float64
+		places           uint8
+		start            struct {
 			at  []int
 			age []int64
 		}
@@ -119,28 +127,34 @@ func decode(s *raw.Samples, marshalled [][]byte, tokens []byte) [][]byte {
 		case tagJump:
 			t += codec.Unzigzag(argument)
 		case tagPlaces:
-			places, digits = uint8(argument), 0
-		case tagBits:
+			if argument > 0 {
+				places, digits = uint8(argument-1), 0
+				continue
+			}
 			t, v = t+interval, math.Float64frombits(binary.LittleEndian.Uint64(tokens[at:]))
 			times, values = append(times, t), append(values, v)
 			at, s.MayBeStale = at+8, true
+		case tagLate:
+			r.delays = append(r.delays, delay{int32(len(times)), int32(codec.Unzigzag(argument))})
 		case tagStart:
 			start.at, start.age = append(start.at, len(times)), append(start.age, codec.Unzigzag(argument))
 		case tagNote:
 			s.Notes = raw.Put(s.Notes, len(times), tokens[at:at+int(argument)])
 			at += int(argument)
 		case tagHistogram:
-			marshalled = raw.Put(marshalled, len(times), tokens[at:at+int(argument)])
+			r.marshalled = raw.Put(r.marshalled, len(times), tokens[at:at+int(argument)])
 			at += int(argument)
 		}
 	}
 	s.T, s.V = times, values
+	for _, d := range r.delays {
+		times[d.at] += int64(d.by)
+	}
 	for i, at := range start.at {
 		s.Start = raw.Put(s.Start, at, s.T[at]-start.age[i])
 	}
-	if len(marshalled) > 0 {
+	if len(r.marshalled) > 0 {
 		s.H = append(s.H, raw.Histogram{})
 	}
 	s.Pad()
-	return marshalled
 }
