@@ -66,12 +66,14 @@ func spellDigest(hash xxh3.Uint128) string { return fmt.Sprintf("%016x%016x", ha
 type Block struct {
 	Meta
 
-	raw, roll file
-	mappings  []vfs.Mapping
-	holders   atomic.Int32
-	contents  func() (*Contents, error)
-	damage    atomic.Pointer[error]
-	onDamage  func(*Block)
+	raw, roll  file
+	mappings   []vfs.Mapping
+	holders    atomic.Int32
+	contents   atomic.Pointer[Contents]
+	reading    sync.Mutex // of the contents
+	unreadable error      // under reading: the damage in them
+	damage     atomic.Pointer[error]
+	onDamage   func(*Block)
 }
 
 // Contents are a block's index and the directories of its tables.
@@ -95,7 +97,6 @@ type day struct {
 func Open(folder vfs.FS, meta Meta, onDamage func(*Block)) (*Block, error) {
 	b := &Block{Meta: meta, onDamage: onDamage}
 	b.holders.Store(1)
-	b.contents = sync.OnceValues(b.readContents)
 	names, sizes := Files(meta.ID), [...]int64{meta.RawBytes, meta.RollupBytes}
 	for i, f := range b.files() {
 		*f = file{block: b, name: names[i]}
@@ -106,9 +107,9 @@ func Open(folder vfs.FS, meta Meta, onDamage func(*Block)) (*Block, error) {
 		case err != nil:
 			return nil, errors.Join(err, b.Release())
 		default:
-			b.mappings, f.data = append(b.mappings, mapping), mapping.Bytes()
-			if int64(len(f.data)) != sizes[i] {
-				_ = f.corrupt(0, fmt.Sprintf("the file has %d bytes, not %d", len(f.data), sizes[i]))
+			b.mappings = append(b.mappings, mapping)
+			if f.use(mapping); int64(f.size) != sizes[i] {
+				_ = f.corrupt(0, fmt.Sprintf("the file has %d bytes, not %d", f.size, sizes[i]))
 			}
 		}
 	}
@@ -117,7 +118,7 @@ func Open(folder vfs.FS, meta Meta, onDamage func(*Block)) (*Block, error) {
 
 func (b *Block) files() [2]*file { return [...]*file{&b.raw, &b.roll} }
 
-// Bytes returns the block's files, which are valid while it is held.
+// Bytes returns the block's files, which are valid while it is held. Remote ones are nil.
 func (b *Block) Bytes() [2][]byte { return [...][]byte{b.raw.data, b.roll.data} }
 
 // Damage returns the first damage that has been found in the block, or nil.
@@ -135,9 +136,12 @@ func (b *Block) noteDamage(err error) error {
 	return err
 }
 
-// Scrub reads every byte of the block, and returns its damage.
+// Scrub reads every byte of the block, and returns its damage. Remote files are left to those who keep them.
 func (b *Block) Scrub(ctx context.Context) error {
 	for i, f := range b.files() {
+		if f.remote != nil {
+			continue
+		}
 		hash := xxh3.New()
 		for at := 0; at < len(f.data) && b.Damage() == nil; at += scrubStep {
 			if err := ctx.Err(); err != nil {
@@ -175,19 +179,38 @@ func (b *Block) Evict() {
 }
 
 // Contents verifies and returns the block's contents.
-func (b *Block) Contents() (*Contents, error) { return b.contents() }
+func (b *Block) Contents() (*Contents, error) {
+	if c := b.contents.Load(); c != nil {
+		return c, nil
+	}
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	if c := b.contents.Load(); c != nil || b.unreadable != nil {
+		return c, b.unreadable
+	}
+	// Any other failure is a remote file's, and passes.
+	c, err := b.readContents()
+	if b.contents.Store(c); errors.Is(err, codec.ErrCorrupt) {
+		b.unreadable = err
+	}
+	return c, err
+}
 
 func (b *Block) readContents() (*Contents, error) {
 	var trailer [8 + len(magic)]byte
 	end := int(b.RollupBytes) - len(trailer)
-	if end >= 0 && end <= len(b.roll.data) {
-		_ = b.roll.touch(uint64(end), func() { copy(trailer[:], b.roll.data[end:]) })
+	if end >= 0 && uint64(b.RollupBytes) <= b.roll.size {
+		last, err := b.roll.bytes(uint64(end), uint64(len(trailer)), nil)
+		if err != nil {
+			return nil, err
+		}
+		_ = b.roll.touch(uint64(end), func() { copy(trailer[:], last) })
 	}
 	if string(trailer[8:]) != magic {
 		return nil, b.roll.corrupt(uint64(max(end, 0)), "not the end of a block")
 	}
 	size := binary.LittleEndian.Uint64(trailer[:])
-	data, err := b.roll.frame(uint64(end)-size, size, new([]byte))
+	data, err := b.roll.frame(uint64(end)-size, size, new([]byte), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -108,7 +108,32 @@ func (w *fileWriter) finish() error {
 type file struct {
 	block *Block
 	name  string
-	data  []byte
+	size  uint64
+	// It has either data or, in a cluster, remote.
+	data   []byte
+	remote vfs.Remote
+}
+
+func (f *file) use(mapping vfs.Mapping) {
+	f.data, f.size = mapping.Bytes(), uint64(len(mapping.Bytes()))
+	if remote, ok := mapping.(vfs.Remote); ok {
+		f.remote, f.size = remote, uint64(remote.Len())
+	}
+}
+
+// bytes returns a part of the file, which lies in *spare or, if that is nil, is valid while the block is held.
+func (f *file) bytes(offset, size uint64, spare *[]byte) ([]byte, error) {
+	switch {
+	case size > f.size || offset > f.size-size:
+		return nil, f.corrupt(offset, "frame runs past the end")
+	case f.remote == nil:
+		return f.data[offset : offset+size], nil
+	case spare == nil:
+		return f.remote.Keep(int64(offset), int64(size))
+	}
+	*spare = codec.Resize(*spare, int(size))
+	_, err := f.remote.ReadAt(*spare, int64(offset))
+	return *spare, err
 }
 
 func (f *file) corrupt(offset uint64, why string) error {
@@ -132,15 +157,19 @@ func (f *file) touch(offset uint64, read func()) (err error) {
 	return nil
 }
 
-// frame returns a frame's bytes, which lie either in the file or in *spare.
-func (f *file) frame(offset, size uint64, spare *[]byte) ([]byte, error) {
-	if size < 5 || size > uint64(len(f.data)) || offset > uint64(len(f.data))-size {
-		return nil, f.corrupt(offset, "frame runs past the end")
+// frame returns a frame's bytes, which lie in the file, in *spare or in *fetched. See bytes for a nil fetched.
+func (f *file) frame(offset, size uint64, spare, fetched *[]byte) ([]byte, error) {
+	if size < 5 {
+		return nil, f.corrupt(offset, "frame is too short")
 	}
-	body := f.data[offset : offset+size-4]
+	whole, err := f.bytes(offset, size, fetched)
+	if err != nil {
+		return nil, err
+	}
+	body := whole[:size-4]
 	var intact bool
 	if err := f.touch(offset, func() {
-		intact = crc32.Checksum(body, castagnoli) == binary.LittleEndian.Uint32(f.data[offset+size-4:])
+		intact = crc32.Checksum(body, castagnoli) == binary.LittleEndian.Uint32(whole[size-4:])
 	}); err != nil {
 		return nil, err
 	}
@@ -150,7 +179,6 @@ func (f *file) frame(offset, size uint64, spare *[]byte) ([]byte, error) {
 	if body[0] == framePlain {
 		return body[1:], nil
 	}
-	var err error
 	if *spare, err = decompressor().DecodeAll(body[1:], (*spare)[:0]); err != nil {
 		return nil, f.corrupt(offset, err.Error())
 	}

@@ -127,6 +127,7 @@ type page struct {
 	ids, ends []uint32
 	data      []byte
 	spare     []byte
+	fetched   []byte
 	next      int
 }
 
@@ -158,7 +159,7 @@ func (p *page) load(t *table, id uint32) error {
 	p.lo = t.firstID(n - 1)
 	entry := t.directory[(n-1)*directoryEntrySize:]
 	offset := binary.LittleEndian.Uint64(entry[8:])
-	data, err := t.file.frame(offset, uint64(binary.LittleEndian.Uint32(entry[4:])), &p.spare)
+	data, err := t.file.frame(offset, uint64(binary.LittleEndian.Uint32(entry[4:])), &p.spare, &p.fetched)
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,16 @@ type Mapping interface {
 	io.Closer
 }
 
+// A Remote is the Mapping of a block's file that lies far away, and is fetched in parts. Its Bytes
+// are nil. An error says nothing of the file, and the call may succeed later.
+type Remote interface {
+	Mapping
+	io.ReaderAt
+	Len() int64
+	// Keep returns a part of the file, which is valid until Close.
+	Keep(offset, size int64) ([]byte, error)
+}
+
 // ReadFile returns a copy of a file's bytes.
 func ReadFile(fs FS, name string) ([]byte, error) {
 	m, err := fs.Map(name)
