@@ -38,7 +38,7 @@ linters:
 
   settings:
     # Imports point one way:
-    #   cmd > internal/server > api > ingest, promql > tsdb > downsample
+    #   cmd > internal/server > internal/cluster > api > ingest, promql > tsdb > downsample
     # Tests may reach further, for fixtures and oracles.
     depguard:
       rules:
@@ -100,6 +100,12 @@ linters:
           list-mode: lax
           deny:
             - { pkg: github.com/rollcall-tsdb/rollcall/internal/server, desc: only cmd imports the server }
+        cluster:
+          files: ["$all", "!${config-path}/internal/cluster/**", "!${config-path}/internal/server/**", "!${config-path}/bench/**", "!$test"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/rollcall-tsdb/rollcall/internal/cluster, desc: only the server knows of the cluster }
+            - { pkg: github.com/nats-io, desc: only the cluster knows of NATS }
         heavy-upstream:
           files: ["$all", "!${config-path}/bench/**", "!$test"]
           list-mode: lax

@@ -34,6 +34,9 @@ func (b *Batch) Spelling(ref Ref) Spelling {
 	return Spelling{b.setOf(ref), b.series[ref&^refused].hashes}
 }
 
+// SpellingOf returns that of a plain series, whose labels must be sorted.
+func SpellingOf(ls []Label) Spelling { return Spelling{Set: appendSet(nil, ls)} }
+
 var kindLabel = []byte(KindLabel)
 
 // IsPlain reports whether the series holds neither events nor exemplars.

@@ -35,7 +35,11 @@ func (imp *Import) Prepare(ctx context.Context) ([]Period, error) {
 		return nil, err
 	}
 	staged, _, _ := imp.stage.sources()
-	return periodsOf(staged, (*view.Snapshot).Select)
+	periods, err := periodsOf(staged, (*view.Snapshot).Select)
+	if err == nil {
+		_, err = imp.replacedPeriods(periods) // before any other store commits
+	}
+	return periods, err
 }
 
 // CommitWith is the second half. It takes the periods that all the stores have found, and the time for the receipt.
@@ -46,7 +50,7 @@ func (imp *Import) CommitWith(ctx context.Context, periods []Period, at int64) (
 	for _, b := range staged {
 		receipt.Span, receipt.Rows = receipt.Span.Hull(b.Span), receipt.Rows+b.FineRows
 	}
-	if receipt.Replaced, err = imp.replacedPeriods(slices.Clone(periods)); err != nil {
+	if receipt.Replaced, err = imp.replacedPeriods(periods); err != nil {
 		return Receipt{}, err
 	}
 	// No merge may put older data over the import's layers before they are published.
@@ -63,7 +67,7 @@ func (imp *Import) CommitWith(ctx context.Context, periods []Period, at int64) (
 }
 
 func (imp *Import) replacedPeriods(periods []Period) ([]Period, error) {
-	given := imp.opts.Period
+	given, periods := imp.opts.Period, slices.Clone(periods)
 	for i := 0; i < len(periods) && !given.Empty(); i++ {
 		own := periods[i].Span
 		// An hour's rollup begins just after the hour, so a period may be given either way.

@@ -38,6 +38,9 @@ func isBlockFile(name string) bool {
 	return slices.Contains(names[:], name)
 }
 
+// IsStore reports whether a folder with these files has ever been opened.
+func IsStore(names []string) bool { return slices.Contains(names, manifestFile) }
+
 // Open opens a data folder, or starts one, and replays what was not sealed.
 func Open(folder vfs.FS, opts Options) (*DB, error) { return open(folder, opts, (*DB).loadKey) }
 

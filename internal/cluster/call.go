@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
-	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 // A topic is the owner's side of a call. Its context ends with the call, or when one of the shards is closed.
@@ -59,14 +58,21 @@ func (n *Node) callBy(ctx context.Context, deadline time.Time, topic string, sha
 		switch {
 		case len(shards) == 0:
 			return accepted, nil
-		case time.Now().After(deadline) || !errors.Is(failure, tsdb.ErrUnavailable):
+		case time.Now().After(deadline) || !errors.Is(failure, peer.ErrAway):
 			return nil, fmt.Errorf("shards %v of %d: %w", shards, n.shardCount, failure)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(retryDelay):
+		if err := pause(ctx, retryDelay); err != nil {
+			return nil, err
 		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
 	}
 }
 
@@ -75,7 +81,7 @@ type attempt struct {
 	err error
 }
 
-var errNoOwner = fmt.Errorf("%w: no node has them", tsdb.ErrUnavailable)
+var errNoOwner = fmt.Errorf("%w: no node has them", peer.ErrAway)
 
 // open calls the owners that the table names, all at once.
 func (n *Node) open(ctx context.Context, topic string, shards []int) (attempts []*attempt) {
@@ -106,28 +112,23 @@ func (n *Node) open(ctx context.Context, topic string, shards []int) (attempts [
 
 // accept takes a call only if this node has all of its shards. A lease that holds now
 // shows that no other node had taken a write when the caller's request began.
-func (n *Node) accept(o peer.Opening) (func(context.Context, peer.Stream) error, error) {
+func (n *Node) accept(ctx context.Context, o peer.Opening) (peer.Answer, error) {
 	serve := topics[o.Topic]
 	if serve == nil {
-		return nil, fmt.Errorf("this node's version of Rollcall knows no call %.32q", o.Topic)
+		return peer.Answer{}, fmt.Errorf("this node's version of Rollcall knows no call %.32q", o.Topic)
 	}
 	shards, err := n.enter(o.Shards)
 	if err != nil {
-		return nil, err
+		return peer.Answer{}, err
 	}
-	return func(ctx context.Context, s peer.Stream) error {
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
+	ctx, cut := context.WithCancelCause(ctx)
+	return peer.Answer{Until: ctx, Serve: func(s peer.Stream) error {
 		for _, shard := range shards {
 			defer shard.calls.Done()
-			defer context.AfterFunc(shard.closing, func() { cancel(context.Cause(shard.closing)) })()
+			defer context.AfterFunc(shard.closing, func() { cut(context.Cause(shard.closing)) })()
 		}
-		err := serve(n, ctx, shards, s)
-		if cause := context.Cause(ctx); err != nil && errors.Is(cause, tsdb.ErrUnavailable) {
-			return cause
-		}
-		return err
-	}, nil
+		return serve(n, ctx, shards, s)
+	}}, nil
 }
 
 // inParallel runs a job for each item, and returns the first item's error that has one.

@@ -13,5 +13,5 @@
 // only once every shard has an owner that accepts it, so a missing shard is an error.
 //
 // The subpackages: lease (who owns what), folder (a shard's files), peer (calls between nodes),
-// and clustertest and natstest (for tests).
+// and natstest (for tests).
 package cluster

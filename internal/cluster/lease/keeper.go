@@ -27,21 +27,12 @@ const (
 	marginOfTerm = 20
 )
 
-// A Register holds the table.
-type Register interface {
-	// Read may be out of date.
-	Read(context.Context) (t Table, revision uint64, err error)
-	// Swap fails unless the table is at that revision. After another error it may have been written.
-	Swap(ctx context.Context, t Table, revision uint64) (next uint64, err error)
-}
-
-// ErrStale is Swap's error when another node came first.
-var ErrStale = errors.New("the table has changed")
-
 // Options are all required.
 type Options struct {
 	Register Register
 	Address  string
+	// Settings gives the node's, as they are now.
+	Settings func() string
 	// Term must be the same on all nodes.
 	Term time.Duration
 	// Own runs for each shard that the node gets, and returns once it has closed it. The context's cause tells why it must.
@@ -196,7 +187,7 @@ func (k *Keeper) propose(table Table) Table {
 			next.strike(name)
 		}
 	}
-	next.Nodes[me] = Node{k.opts.Address, table.Nodes[me].Beat + 1}
+	next.Nodes[me] = Node{k.opts.Address, k.opts.Settings(), table.Nodes[me].Beat + 1}
 	for shard, t := range k.tenures {
 		if t.closed.Load() && next.Owners[shard] == me {
 			next.Owners[shard] = ""

@@ -27,6 +27,8 @@ type Table struct {
 // A Node is one running server.
 type Node struct {
 	Address string `json:"address"`
+	// Settings is a digest of those that all nodes should have alike.
+	Settings string `json:"settings"`
 	// Beat rises with each renewal.
 	Beat uint64 `json:"beat"`
 }
@@ -45,6 +47,15 @@ func (t Table) Shards(session string) (shards []int) {
 		}
 	}
 	return shards
+}
+
+// Configurations returns how many different settings the nodes have.
+func (t Table) Configurations() int {
+	seen := map[string]bool{}
+	for _, node := range t.Nodes {
+		seen[node.Settings] = true
+	}
+	return len(seen)
 }
 
 func (t Table) strike(session string) {

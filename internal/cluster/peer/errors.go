@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -15,10 +14,13 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
+// ErrAway marks a call that failed for want of an owner. Soon there will be one again.
+var ErrAway = fmt.Errorf("%w", tsdb.ErrUnavailable)
+
 // kinds are the errors that callers tell apart. Their places cross the wire, so new ones go last.
 var kinds = [...]error{
 	tsdb.ErrUnavailable, tsdb.ErrBadMatcher, tsdb.ErrCorrupt, tsdb.ErrClash, view.ErrTooLarge,
-	promql.ErrBadQuery, promql.ErrBusy, context.DeadlineExceeded,
+	promql.ErrBadQuery, promql.ErrBusy, context.DeadlineExceeded, ErrAway,
 }
 
 const (
@@ -60,14 +62,4 @@ func errorIn(trailer metadata.MD) error {
 		}
 	}
 	return err
-}
-
-// survive ends only the call if it panics, as net/http would a request.
-func survive(ctx context.Context, serve func(context.Context, Stream) error, s Stream) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return serve(ctx, s)
 }

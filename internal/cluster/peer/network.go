@@ -21,8 +21,6 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-
-	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
 const (
@@ -110,10 +108,10 @@ func (n *Network) answer(callee Callee, stream grpc.ServerStream) error {
 		}
 		o.Shards = append(o.Shards, shard)
 	}
-	serve, err := callee(o)
+	answer, err := callee(ctx, o)
 	if err == nil {
 		_ = stream.SendHeader(metadata.Pairs(topicHeader, o.Topic)) // If it fails, so does the rest.
-		err = survive(ctx, serve, n.counted(stream, o.Topic))
+		err = answer.run(n.counted(stream, o.Topic))
 	}
 	if err == nil {
 		return nil
@@ -209,7 +207,7 @@ func (c *caller) explain(err error) error {
 	case c.ctx.Err() != nil:
 		return context.Cause(c.ctx)
 	}
-	return fmt.Errorf("%w: the node at %s: %s", tsdb.ErrUnavailable, c.address, status.Convert(err).Message())
+	return fmt.Errorf("%w: the node at %s: %s", ErrAway, c.address, status.Convert(err).Message())
 }
 
 type messenger interface {

@@ -10,7 +10,9 @@ package peer
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"runtime/debug"
 )
 
 // A Stream is one end of a call. One goroutine may send while another receives.
@@ -27,22 +29,51 @@ type Opening struct {
 	Shards []int
 }
 
-// A Callee accepts a call or refuses it. What it returns is run exactly once, and is the call.
-type Callee func(Opening) (func(context.Context, Stream) error, error)
+// A Callee accepts a call or refuses it. The context ends when the caller goes.
+type Callee func(context.Context, Opening) (Answer, error)
+
+// An Answer is an accepted call.
+type Answer struct {
+	// Serve is run exactly once.
+	Serve func(Stream) error
+	// Until cuts the call off with its cause, also while Serve waits for the caller.
+	Until context.Context
+}
+
+// run ends only the call if it panics, as net/http would a request.
+func (a Answer) run(s Stream) error {
+	ended := make(chan error, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				ended <- fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		ended <- a.Serve(s)
+	}()
+	select {
+	case err := <-ended:
+		if err == nil || a.Until.Err() == nil {
+			return err
+		}
+	case <-a.Until.Done():
+	}
+	return context.Cause(a.Until)
+}
 
 // pipeDepth is how many messages may wait, as they would in a connection's buffers.
 const pipeDepth = 4
 
 // Pipe makes a call within the process. It ends with ctx.
 func Pipe(ctx context.Context, callee Callee, o Opening) (Stream, error) {
-	serve, err := callee(o)
+	answer, err := callee(ctx, o)
 	if err != nil {
 		return nil, err
 	}
 	there, back := make(chan []byte, pipeDepth), make(chan []byte, pipeDepth)
 	answered, end := context.WithCancelCause(ctx)
 	go func() {
-		if err := survive(ctx, serve, pipeEnd{ctx, there, back}); err != nil {
+		if err := answer.run(pipeEnd{answered, there, back}); err != nil {
 			end(err)
 		}
 		end(io.EOF)
