@@ -26,28 +26,37 @@ func (p *planner) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 			return nil, err
 		}
 	}
-	s := p.scanOf(e.Expr, g)
+	return p.source.aggregate(e, g)
+}
+
+func (l local) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
+	s := l.scanOf(e.Expr, g)
 	if err := s.open(); declined(err) {
-		return p.aggregateChild(e, p.rewrite(&e.Expr, g))
+		return l.aggregateChild(e, l.rewrite(&e.Expr, g))
 	} else if err != nil {
 		return nil, err
 	}
 	if accumulates[e.Op] && !s.givesHistograms() && s.staysDistinct() {
-		if t, err := p.aggregateScan(e, s); !declined(err) {
+		if t, err := aggregateScan(e, s); !declined(err) {
 			return t, err
 		}
 	}
-	t, err := p.scanTable(s)
+	t, err := l.scanTable(s)
 	if err != nil {
 		return nil, err
 	}
-	e.Expr = p.standIn(t, e.Expr)
-	return p.aggregateChild(e, nil)
+	e.Expr = l.standIn(t, e.Expr)
+	return l.aggregateChild(e, nil)
+}
+
+// isSurelyDistinct reports whether, whatever its series, no two come out with the same labels.
+func (s *scan) isSurelyDistinct() bool {
+	return s.keepsName || namesOneMetric(s.selector) || s.engine.opts.experimental
 }
 
 // staysDistinct reports whether no two series come out with the same labels.
 func (s *scan) staysDistinct() bool {
-	if s.keepsName || namesOneMetric(s.selector) || s.engine.opts.experimental {
+	if s.isSurelyDistinct() {
 		return true
 	}
 	_, firsts := s.selection.Group(isNotName)
@@ -56,9 +65,22 @@ func (s *scan) staysDistinct() bool {
 }
 
 // aggregateScan adds each series to its group as it is scanned, and keeps none of them.
-func (p *planner) aggregateScan(e *parser.AggregateExpr, s *scan) (*table, error) {
+func aggregateScan(e *parser.AggregateExpr, s *scan) (*table, error) {
+	t := &table{grid: s.grid}
+	err := s.eachTotal(e, func(ls labels.Labels, total *accumulator) error {
+		found, err := total.finish(e.Op)
+		t.rows = append(t.rows, row{found, ls, !s.keepsName})
+		return err
+	})
+	t.dropEmpty()
+	t.sort()
+	return t, err
+}
+
+// eachTotal runs the scan, and passes the groups that have any value.
+func (s *scan) eachTotal(e *parser.AggregateExpr, do func(labels.Labels, *accumulator) error) error {
 	keep := groupsBy(e)
-	if inGroup := keep; !s.keepsName && !p.engine.opts.experimental {
+	if inGroup := keep; !s.keepsName && !s.engine.opts.experimental {
 		keep = func(name string) bool { return inGroup(name) && isNotName(name) }
 	}
 	groups, firsts := s.selection.Group(keep)
@@ -71,30 +93,21 @@ func (p *planner) aggregateScan(e *parser.AggregateExpr, s *scan) (*table, error
 			if err != nil {
 				return err
 			}
-			return p.accumulate(e.Op, &share[groups[i]], found, s.grid)
+			return s.accumulate(e.Op, &share[groups[i]], found, s.grid)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
 
-	t := &table{grid: s.grid, rows: make([]row, len(firsts))}
 	var b labels.ScratchBuilder
-	for group, first := range firsts {
+	for group := 0; group < len(firsts) && err == nil; group++ {
 		total := &shares[0][group]
 		for _, share := range shares[1:] {
 			total.merge(e.Op, &share[group])
 		}
-		if t.rows[group].points, err = total.finish(e.Op); err != nil {
-			return nil, err
-		}
-		if len(t.rows[group].values) > 0 {
-			t.rows[group].labels, t.rows[group].dropName = s.selection.Labels(int(first), keep, &b), !s.keepsName
+		if len(total.counts) > 0 {
+			err = do(s.selection.Labels(int(firsts[group]), keep, &b), total)
 		}
 	}
-	t.dropEmpty()
-	t.sort()
-	return t, nil
+	return err
 }
 
 // aggregateChild aggregates a child that has been rewritten, if it has become a table.
@@ -108,21 +121,19 @@ func (p *planner) aggregateChild(e *parser.AggregateExpr, err error) (*table, er
 	switch k, isConstant := constant(e.Param); {
 	case accumulates[e.Op]:
 		t, err = p.perGroup(child.grid, groups, func(rows []row) (points, error) {
-			var total accumulator
-			for _, r := range rows {
-				if err := p.accumulate(e.Op, &total, r.points, child.grid); err != nil {
-					return points{}, err
-				}
+			total, err := p.totalOf(e.Op, rows, child.grid)
+			if err != nil {
+				return points{}, err
 			}
 			return total.finish(e.Op)
 		})
 	case e.Op == parser.QUANTILE && isConstant && 0 <= k && k <= 1:
 		t, err = p.perGroup(child.grid, groups, func(rows []row) (points, error) { return quantileOfRows(k, rows), nil })
-	case (e.Op == parser.TOPK || e.Op == parser.BOTTOMK) && isConstant && 1 <= k && k < 1<<31 && child.grid.n > 1:
+	case ranked(e) > 0 && child.grid.n > 1:
 		// An instant query's answer is ordered by value, which a table is not.
 		t = child
 		for _, g := range groups {
-			keepTop(g.rows, int(k), e.Op == parser.BOTTOMK)
+			(&ranking{smallest: e.Op == parser.BOTTOMK}).keepTop(g.rows, ranked(e))
 		}
 	default:
 		return nil, errDeclined
@@ -133,6 +144,13 @@ func (p *planner) aggregateChild(e *parser.AggregateExpr, err error) (*table, er
 	p.consume(e.Expr)
 	t.dropEmpty()
 	return t, nil
+}
+
+func (p *planner) totalOf(op parser.ItemType, rows []row, g grid) (total accumulator, err error) {
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = p.accumulate(op, &total, rows[i].points, g)
+	}
+	return total, err
 }
 
 type rowGroup struct {

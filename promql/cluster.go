@@ -1,6 +1,20 @@
 package promql
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/prometheus/promql/parser"
+	"github.com/prometheus/prometheus/util/annotations"
+
+	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
+)
 
 // Owners are the nodes that hold a cluster's series. All series with the same labels lie with one of them.
 type Owners interface {
@@ -11,10 +25,173 @@ type Owners interface {
 	Retry(read func() error) error
 }
 
-// A Stream carries messages both ways, in order.
+// A Stream carries messages both ways, in order. Streams must be comparable.
 type Stream interface {
 	// Send keeps its argument.
 	Send(message []byte) error
 	// Recv fails with the error that the other end has ended with.
 	Recv() ([]byte, error)
+}
+
+// A cluster is the source whose series lie with owners. It has a conversation with each, which begins
+// with the query. Both sides parse that, so a request names a part of it by number. The files
+// cluster_*.go each have some requests, with what both sides do about them.
+type cluster struct {
+	*planner
+	request Request
+	numbers map[parser.Node]int
+	// talk ends with the query, or with the first error of any owner.
+	talk context.Context
+	end  context.CancelCauseFunc
+	// owners is nil until one is needed, and holders are those that have series of the last scan surveyed.
+	owners, holders []Stream
+	// sets counts the selections of raw samples, whose chunks share the scratch space of decoding.
+	sets     int
+	decoding wire
+}
+
+// newCluster must see the expression, which may be nil, before it is rewritten.
+func newCluster(p *planner, r Request, expr parser.Expr) *cluster {
+	c := &cluster{planner: p, request: r, numbers: map[parser.Node]int{}}
+	c.talk, c.end = context.WithCancelCause(p.ctx)
+	for number, node := range nodesOf(expr) {
+		c.numbers[node] = number
+	}
+	return c
+}
+
+func nodesOf(expr parser.Expr) (nodes []parser.Node) {
+	if expr != nil {
+		parser.Inspect(expr, func(node parser.Node, _ []parser.Node) error {
+			nodes = append(nodes, node)
+			return nil
+		})
+	}
+	return nodes
+}
+
+func (r *Request) carry(w *wire) {
+	w.text(&r.Query)
+	number(w, &r.Start)
+	number(w, &r.End)
+	number(w, &r.Step)
+	number(w, &r.Lookback)
+}
+
+// begin calls the owners, unless it has. Each then keeps one snapshot to the end.
+func (c *cluster) begin() error {
+	if c.owners != nil {
+		return nil
+	}
+	owners, err := c.engine.opts.Owners.Converse(c.talk)
+	var w wire
+	r := c.request
+	r.Lookback = time.Duration(c.lookback) * time.Millisecond
+	r.carry(&w)
+	for i := 0; i < len(owners) && err == nil; i++ {
+		err = owners[i].Send(w.out)
+	}
+	if err == nil {
+		c.owners = owners
+	}
+	return err
+}
+
+// A reply is any number of items, in any number of messages. Each of its parts begins with a tag.
+const (
+	tagItem = iota
+	// tagDone is followed by the annotations and statistics.
+	tagDone
+	tagDeclined
+)
+
+// A taker reads one item of an owner's reply. No two run at once.
+type taker func(from Stream, w *wire) error
+
+// askAll is ask for all owners, whose annotations become the query's.
+func (c *cluster) askAll(r request, take taker) error {
+	if err := c.begin(); err != nil {
+		return err
+	}
+	return c.askSome(c.owners, r, take)
+}
+
+func (c *cluster) askSome(owners []Stream, r request, take taker) error {
+	notes, err := c.ask(owners, r, take)
+	c.annotations.Merge(notes)
+	return err
+}
+
+// ask sends a request to some owners, and reads their replies side by side. It declines if any does.
+func (c *cluster) ask(owners []Stream, r request, take taker) (notes annotations.Annotations, _ error) {
+	if c.talk.Err() != nil {
+		return nil, context.Cause(c.talk)
+	}
+	asked := wire{out: []byte{kindOf(r)}}
+	r.carry(&asked)
+	var taking sync.Mutex
+	var running sync.WaitGroup
+	endings := make([]ending, len(owners))
+	for i, owner := range owners {
+		exchange := func() {
+			err := owner.Send(asked.out)
+			for err == nil && !endings[i].isRead {
+				var message []byte
+				if message, err = owner.Recv(); err == nil {
+					taking.Lock()
+					err = endings[i].readUpTo(owner, reading(message), take)
+					taking.Unlock()
+				}
+			}
+			if errors.Is(err, io.EOF) {
+				err = fmt.Errorf("%w: an owner has left the query", tsdb.ErrUnavailable)
+			}
+			if err != nil {
+				c.end(err)
+			}
+		}
+		if i < len(owners)-1 {
+			running.Go(exchange)
+		} else {
+			exchange()
+		}
+	}
+	running.Wait()
+	switch {
+	case c.talk.Err() != nil:
+		return nil, context.Cause(c.talk)
+	case slices.ContainsFunc(endings, func(e ending) bool { return e.isDeclined }):
+		return nil, errDeclined
+	}
+	for _, e := range endings {
+		notes.Merge(e.notes)
+		c.stats.add(int(e.stats.Series), view.Stats{RawSamples: e.stats.RawSamples, RollupRows: e.stats.RollupRows, RollupSamples: e.stats.RollupSamples})
+	}
+	return notes, nil
+}
+
+// An ending is the last part of a reply.
+type ending struct {
+	isRead, isDeclined bool
+	notes              annotations.Annotations
+	stats              Stats
+}
+
+// readUpTo reads a message's items, and the ending if that follows them.
+func (e *ending) readUpTo(from Stream, w *wire, take taker) error {
+	for w.in.More() && !e.isRead {
+		switch tag := w.in.Byte(); {
+		case tag == tagItem && take != nil:
+			if err := take(from, w); err != nil {
+				return err
+			}
+		case tag == tagDone:
+			w.notes(&e.notes, "")
+			e.stats.carry(w)
+			e.isRead = true
+		case w.expect(tag == tagDeclined):
+			e.isRead, e.isDeclined = true, true
+		}
+	}
+	return w.err()
 }

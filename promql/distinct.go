@@ -40,11 +40,16 @@ type sighting struct {
 }
 
 // load turns to a group of series.
-func (c *uniqueCounter) load(group []int) error {
+func (c *uniqueCounter) load(group []int, told [][]byte) error {
 	c.pool.reset()
 	c.sightings, c.trees = c.sightings[:0], map[*windows]*sketchTree{}
 	for _, series := range group {
 		if err := cmp.Or(c.add(series), c.checkLimits()); err != nil {
+			return err
+		}
+	}
+	for _, values := range told {
+		if err := cmp.Or(c.addTold(values), c.checkLimits()); err != nil {
 			return err
 		}
 	}

@@ -55,6 +55,8 @@ type Engine struct {
 	upstream *upstream.Engine
 	// A query holds a place in admitted while it waits or runs, and one in running while it runs.
 	admitted, running chan struct{}
+	// answering has places of its own for work on other engines' queries, which hold theirs while they wait for it.
+	answering chan struct{}
 }
 
 // NewEngine returns an engine on a store.
@@ -75,8 +77,9 @@ func NewEngine(db *tsdb.DB, opts Options) *Engine {
 	})}
 	return &Engine{
 		db: db, opts: opts, parser: p,
-		admitted: make(chan struct{}, opts.MaxConcurrent*(1+waitingPerSlot)),
-		running:  make(chan struct{}, opts.MaxConcurrent),
+		admitted:  make(chan struct{}, opts.MaxConcurrent*(1+waitingPerSlot)),
+		running:   make(chan struct{}, opts.MaxConcurrent),
+		answering: make(chan struct{}, opts.MaxConcurrent),
 		upstream: upstream.NewEngine(upstream.EngineOpts{
 			Logger:                   opts.Logger,
 			Parser:                   p,
@@ -180,7 +183,11 @@ func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
 
 	started := time.Now()
 	var result *Result
-	err = e.db.Retry(func() (err error) {
+	retry := e.db.Retry
+	if e.opts.Owners != nil {
+		retry = e.opts.Owners.Retry
+	}
+	err = retry(func() (err error) {
 		result, err = e.run(ctx, r)
 		return err
 	})
@@ -194,11 +201,6 @@ func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
 	return result, nil
 }
 
-// unclosed keeps the engine from closing a snapshot that it did not open.
-type unclosed struct{ storage.Querier }
-
-func (unclosed) Close() error { return nil }
-
 func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
 	if r.Step == 0 {
 		r.End = r.Start
@@ -211,20 +213,17 @@ func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, snapshot.Close()) }()
-	querier := snapshot.Querier(0, 0)
-	query, err := e.prepare(ctx, r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
-		querier = snapshot.Querier(mint, maxt)
-		return unclosed{querier}, nil
-	}))
+	p := e.newPlanner(ctx, snapshot)
+	query, statement, err := p.parse(r)
 	if err != nil {
-		return nil, badQueryError{err}
+		return nil, err
+	}
+	if e.opts.Owners != nil {
+		c := newCluster(p, r, statement.Expr)
+		defer c.end(nil)
+		p.source = c
 	}
 
-	statement := query.Statement().(*parser.EvalStmt)
-	p := &planner{
-		ctx: ctx, engine: e, snapshot: snapshot,
-		lookback: statement.LookbackDelta.Milliseconds(), tables: map[parser.Expr]*table{},
-	}
 	steps := newGrid(r.Start, r.End, max(r.Step, 1))
 	if err := checkSubqueries(statement.Expr, steps); err != nil {
 		return nil, err
@@ -236,17 +235,35 @@ func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
 		value, err := p.answer(t, r.Step == 0)
 		return &Result{value, p.annotations, p.stats}, err
 	}
+	value, err := p.evaluate(query)
+	return &Result{value, p.annotations, p.stats}, err
+}
 
+// parse returns a query that reads from the planner's source.
+func (p *planner) parse(r Request) (upstream.Query, *parser.EvalStmt, error) {
+	query, err := p.engine.prepare(p.ctx, r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
+		return p.source.querier(mint, maxt), nil
+	}))
+	if err != nil {
+		return nil, nil, badQueryError{err}
+	}
+	statement := query.Statement().(*parser.EvalStmt)
+	p.lookback = statement.LookbackDelta.Milliseconds()
+	return query, statement, nil
+}
+
+// evaluate leaves what remains of a rewritten query to Prometheus's engine.
+func (p *planner) evaluate(query upstream.Query) (parser.Value, error) {
 	if err := p.handOver(); err != nil {
 		return nil, err
 	}
 	// The query is not closed: that would hand the answer's points to a pool while the caller reads them.
-	result := query.Exec(ctx)
+	result := query.Exec(p.ctx)
 	if tooMany := upstream.ErrTooManySamples(""); errors.As(result.Err, &tooMany) {
 		return nil, fmt.Errorf("%w: %w", p.outOfMemory(), result.Err)
 	}
-	p.stats.add(querier.Stats())
-	return &Result{result.Value, p.annotations.Merge(result.Warnings), p.stats}, result.Err
+	p.annotations.Merge(result.Warnings)
+	return result.Value, result.Err
 }
 
 func (e *Engine) prepare(ctx context.Context, r Request, q storage.Queryable) (upstream.Query, error) {

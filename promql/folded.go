@@ -1,6 +1,7 @@
 package promql
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,20 +22,25 @@ type foldedRead struct {
 	fold             *downsample.Fold
 }
 
+func compareReads(a, b foldedRead) int {
+	return cmp.Or(strings.Compare(a.metric, b.metric), strings.Compare(a.fold.String(), b.fold.String()))
+}
+
 // noteFolds records the rules of a scan's series.
 func (s *scan) noteFolds() error {
-	var last *downsample.Fold
+	var read, refused foldedRead
+	noted, oneMetric := map[foldedRead]bool{}, namesOneMetric(s.selector)
 	for i, series := range s.selection.Series {
-		if series.Fold == nil || series.Fold == last {
+		if series.Fold == nil {
 			continue
 		}
-		last = series.Fold
-		read := foldedRead{strings.Clone(s.selection.Value(i, model.MetricNameLabel)), s.name, series.Fold}
-		if slices.Contains(s.folds, read) {
-			continue
+		if series.Fold != read.fold || !oneMetric && s.selection.Value(i, model.MetricNameLabel) != read.metric {
+			read = foldedRead{strings.Clone(s.selection.Value(i, model.MetricNameLabel)), s.name, series.Fold}
+			if !noted[read] {
+				noted[read], s.folds = true, append(s.folds, read)
+			}
 		}
-		s.folds = append(s.folds, read)
-		if s.name != "" || series.Fold.Kind != downsample.KindCounter || !s.selection.Span(i).Overlaps(s.extent().Widen(series.Fold.Granularity)) {
+		if s.name != "" || series.Fold.Kind != downsample.KindCounter || read == refused || !s.selection.Span(i).Overlaps(s.extent().Widen(series.Fold.Granularity)) {
 			continue
 		}
 		err := view.NoValueError(read.metric, read.fold)
@@ -42,8 +48,10 @@ func (s *scan) noteFolds() error {
 			return err
 		}
 		s.annotations.Add(err)
+		refused = read
 	}
-	s.folded = append(s.folded, s.folds...)
+	// Which rule an error names must not turn on where the series are stored.
+	slices.SortFunc(s.folds, compareReads)
 	return nil
 }
 
@@ -58,9 +66,8 @@ func (s *scan) skips(fold *downsample.Fold) bool {
 	return fold.Idle || s.function.forEvents == nil
 }
 
-// refuseEvents fails if a function that has no meaning for events would get any.
-func (p *planner) refuseEvents(function string, w window) error {
-	events, err := p.snapshot.SelectEvents(w.extent(), w.selector.LabelMatchers...)
+func (l local) refuseEvents(function string, w window) error {
+	events, err := l.snapshot.SelectEvents(w.extent(), w.selector.LabelMatchers...)
 	if err != nil || len(events.Series) == 0 {
 		return err
 	}

@@ -58,6 +58,7 @@ type planner struct {
 	ctx      context.Context
 	engine   *Engine
 	snapshot *view.Snapshot
+	source   source
 	lookback int64
 
 	// tables holds the result behind each stand-in that is still in the query.
@@ -67,6 +68,12 @@ type planner struct {
 	annotations annotations.Annotations
 	stats       Stats
 	memory      atomic.Int64
+}
+
+func (e *Engine) newPlanner(ctx context.Context, snapshot *view.Snapshot) *planner {
+	p := &planner{ctx: ctx, engine: e, snapshot: snapshot, tables: map[parser.Expr]*table{}}
+	p.source = local{p}
+	return p
 }
 
 // rewrite replaces the subtrees of *expr that it can compute with stand-ins.
@@ -126,10 +133,10 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 }
 
 func (p *planner) call(e *parser.Call, g grid) (*table, error) {
-	switch e.Func.Name {
-	case uniqueCount, uniqueUnion, uniqueIntersection, uniqueDifference:
+	switch {
+	case uniqueFunctions[e.Func.Name] != nil:
 		return p.uniqueCall(e, g)
-	case "absent", "absent_over_time":
+	case isAbsence(e):
 		if err := p.rewriteAbsent(e, g); !declined(err) {
 			return nil, cmp.Or(err, errDeclined)
 		}
@@ -147,7 +154,7 @@ func (p *planner) call(e *parser.Call, g grid) (*table, error) {
 		case isSelector(arg) && readsSelectorItself[e.Func.Name]:
 		default:
 			if selector, ok := arg.(*parser.MatrixSelector); ok {
-				err = p.refuseEvents(e.Func.Name, p.matrixWindow(selector, g))
+				err = p.source.refuseEvents(e.Func.Name, p.matrixWindow(selector, g))
 			} else {
 				err = p.rewrite(&e.Args[i], g)
 			}
@@ -162,6 +169,10 @@ func (p *planner) call(e *parser.Call, g grid) (*table, error) {
 // readsSelectorItself holds the functions that need more of a selector than its values.
 var readsSelectorItself = map[string]bool{"timestamp": true, "start_timestamp": true, "absent": true}
 
+func isAbsence(e *parser.Call) bool {
+	return e.Func.Name == "absent" || e.Func.Name == "absent_over_time"
+}
+
 func isSelector(expr parser.Expr) bool {
 	_, ok := expr.(*parser.VectorSelector)
 	return ok
@@ -170,14 +181,7 @@ func isSelector(expr parser.Expr) bool {
 // rewriteAbsent has the engine look for gaps in a table of what is present. The
 // stand-in keeps the selector's matchers, from which the answer takes its labels.
 func (p *planner) rewriteAbsent(e *parser.Call, g grid) error {
-	var s *scan
-	switch arg := e.Args[0].(type) {
-	case *parser.VectorSelector:
-		s = p.selectorScan(arg, g)
-		s.name = e.Func.Name
-	case *parser.MatrixSelector:
-		s = &scan{planner: p, window: p.matrixWindow(arg, g), name: e.Func.Name, function: present, keepsName: true}
-	}
+	s := p.absentScan(e, g)
 	t, err := p.scanTable(s)
 	if err != nil {
 		return err

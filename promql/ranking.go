@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"math"
 
-	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
+	"github.com/prometheus/prometheus/promql/parser"
 )
 
 // stepsOf returns the steps at which any of rows has a value.
@@ -24,19 +24,22 @@ func (p *points) at(step int) *float64 {
 	return nil
 }
 
+// valuesAt appends the values that rows have at a step.
+func valuesAt(dst []float64, rows []row, step int) []float64 {
+	for i := range rows {
+		if v := rows[i].at(step); v != nil {
+			dst = append(dst, *v)
+		}
+	}
+	return dst
+}
+
 func quantileOfRows(q float64, rows []row) points {
 	from, to := stepsOf(rows)
-	result := points{from: from, values: make([]float64, to-from)}
-	codec.Fill(result.values, absent)
+	result := newPoints(from, to, false)
 	var values []float64
 	for step := from; step < to; step++ {
-		values = values[:0]
-		for i := range rows {
-			if v := rows[i].at(step); v != nil {
-				values = append(values, *v)
-			}
-		}
-		if len(values) > 0 {
+		if values = valuesAt(values[:0], rows, step); len(values) > 0 {
 			result.values[step-from] = quantile(q, values)
 		}
 	}
@@ -48,6 +51,8 @@ func quantileOfRows(q float64, rows []row) points {
 type ranking struct {
 	values   []*float64
 	smallest bool
+	// sparesLeaders keeps the values, too, that were among the best until later rows beat them.
+	sparesLeaders bool
 }
 
 func (r *ranking) isWorse(a, b float64) bool {
@@ -56,6 +61,16 @@ func (r *ranking) isWorse(a, b float64) bool {
 		return a < b || math.IsNaN(b) && !math.IsNaN(a)
 	}
 	return a < b || math.IsNaN(a) && !math.IsNaN(b)
+}
+
+func (r *ranking) bestFirst(a, b float64) int {
+	switch {
+	case r.isWorse(b, a):
+		return -1
+	case r.isWorse(a, b):
+		return 1
+	}
+	return 0
 }
 
 func (r *ranking) Len() int           { return len(r.values) }
@@ -69,20 +84,30 @@ func (r *ranking) Pop() any {
 	return last
 }
 
-// keepTop makes absent, at each step, all but the k greatest or smallest values of rows.
-func keepTop(rows []row, k int, smallest bool) {
-	best := &ranking{smallest: smallest}
+// ranked returns the k of a topk or bottomk, if it is a constant that the engine would simply use, or else 0.
+func ranked(e *parser.AggregateExpr) int {
+	if k, ok := constant(e.Param); ok && (e.Op == parser.TOPK || e.Op == parser.BOTTOMK) && 1 <= k && k < math.MaxInt32 {
+		return int(k)
+	}
+	return 0
+}
+
+// keepTop makes absent, at each step, all but the k best values of rows.
+func (r *ranking) keepTop(rows []row, k int) {
 	from, to := stepsOf(rows)
 	for step := from; step < to; step++ {
-		best.values = best.values[:0]
+		r.values = r.values[:0]
 		for i := range rows {
 			switch v := rows[i].at(step); {
 			case v == nil:
-			case best.Len() < k:
-				heap.Push(best, v)
-			case best.isWorse(*best.values[0], *v):
-				*best.values[0], best.values[0] = absent, v
-				heap.Fix(best, 0)
+			case r.Len() < k:
+				heap.Push(r, v)
+			case r.isWorse(*r.values[0], *v):
+				if !r.sparesLeaders {
+					*r.values[0] = absent
+				}
+				r.values[0] = v
+				heap.Fix(r, 0)
 			default:
 				*v = absent
 			}

@@ -34,23 +34,32 @@ type scan struct {
 	onRawHistograms *function
 
 	keepsName bool
-	// begins is the time of the first sample of which only a rollup is left.
-	begins    int64
+	// node is where the scan stands in the query.
+	node parser.Expr
+	survey
 	selection *view.Selection
-	traits    raw.Traits
-	// irreplaceable is set if the engine, which sees only raw samples, would not give the same answer.
-	irreplaceable bool
-	folds         []foldedRead
 	// twins is nil, or lists under the first series with some labels all that have them.
 	twins    [][]int
 	scanners []*scanner
 
 	mu       sync.Mutex
-	resolved map[resolution]*windows
+	resolved map[resolution]*windows // nil until the scan is open
+}
+
+// A survey is all that planning knows of a scan's series.
+type survey struct {
+	// begins is the time of the first sample of which only a rollup is left.
+	begins int64
+	traits raw.Traits
+	// irreplaceable is set if the engine, which sees only raw samples, would not give the same answer.
+	irreplaceable bool
+	// hasPlain is set if any series is under no rule.
+	hasPlain bool
+	folds    []foldedRead
 }
 
 func (p *planner) selectorScan(e *parser.VectorSelector, g grid) *scan {
-	return &scan{planner: p, window: window{e, p.lookback, g}, position: e.PosRange, function: selector, keepsName: true}
+	return &scan{planner: p, node: e, window: window{e, p.lookback, g}, position: e.PosRange, function: selector, keepsName: true}
 }
 
 // callScan returns nil for a call that is no scan.
@@ -60,19 +69,32 @@ func (p *planner) callScan(e *parser.Call, g grid) *scan {
 	}
 	if vector, ok := e.Args[0].(*parser.VectorSelector); ok && e.Func.Name == "timestamp" {
 		s := p.selectorScan(vector, g)
-		s.name, s.function, s.keepsName = e.Func.Name, timestamp, false
+		s.node, s.name, s.function, s.keepsName = e, e.Func.Name, timestamp, false
 		return s
 	}
 	matrix, ok := e.Args[len(e.Args)-1].(*parser.MatrixSelector)
 	if !ok {
 		return nil
 	}
-	s := &scan{planner: p, window: p.matrixWindow(matrix, g), name: e.Func.Name, position: matrix.PositionRange()}
+	s := &scan{planner: p, node: e, window: p.matrixWindow(matrix, g), name: e.Func.Name, position: matrix.PositionRange()}
 	if s.function, s.onArrays = functions[s.name], arrayFunction(e); s.function == nil && s.onArrays == nil {
 		return nil
 	}
 	s.keepsName = s.function != nil && s.function.keepsName
 	return s
+}
+
+// absentScan returns the scan of what is present, or nil if the call's argument is no selector.
+func (p *planner) absentScan(e *parser.Call, g grid) *scan {
+	switch arg := e.Args[0].(type) {
+	case *parser.VectorSelector:
+		s := p.selectorScan(arg, g)
+		s.node, s.name = e, e.Func.Name
+		return s
+	case *parser.MatrixSelector:
+		return &scan{planner: p, node: e, window: p.matrixWindow(arg, g), name: e.Func.Name, function: present, keepsName: true}
+	}
+	return nil
 }
 
 // scanOf returns nil for an expression that is no scan.
@@ -86,46 +108,51 @@ func (p *planner) scanOf(expr parser.Expr, g grid) *scan {
 	return nil
 }
 
+// isPlain reports whether there is a scan, and nothing is unusual about its window.
+func (s *scan) isPlain() bool {
+	return s != nil && !s.selector.Anchored && !s.selector.Smoothed && s.length > 0
+}
+
 // open selects the scan's series, and declines if they need the engine.
 func (s *scan) open() error {
 	switch {
-	case s == nil || s.selector.Anchored || s.selector.Smoothed || s.length <= 0:
+	case !s.isPlain():
 		return errDeclined
-	case s.selection != nil:
+	case s.resolved != nil:
 		return nil
 	}
+	if err := s.source.survey(s); err != nil {
+		return err
+	}
+	return s.settle()
+}
+
+func (l local) survey(s *scan) error {
 	if s.function == nil || s.function.forEvents == nil {
-		if err := s.refuseEvents(s.name, s.window); err != nil {
+		if err := l.refuseEvents(s.name, s.window); err != nil {
 			return err
 		}
 	}
-	events, err := s.snapshot.SelectEvents(s.reach(), s.selector.LabelMatchers...)
+	events, err := l.snapshot.SelectEvents(s.reach(), s.selector.LabelMatchers...)
 	if err != nil {
 		return err
 	}
 	span := s.extent()
-	if !span.Empty() && (len(events.Series) > 0 || s.snapshot.IsRolled(s.reach())) {
+	if !span.Empty() && (len(events.Series) > 0 || l.snapshot.IsRolled(s.reach())) {
 		span = s.reach()
 	}
-	s.snapshot.WarnOfGaps(&s.annotations, s.reach())
-	selection, err := s.snapshot.Select(span, s.selector.LabelMatchers...)
-	if err != nil {
+	l.snapshot.WarnOfGaps(&l.annotations, s.reach())
+	if s.selection, err = l.snapshot.Select(span, s.selector.LabelMatchers...); err != nil {
 		return err
 	}
 	s.begins = downsample.Forever
-	for i, series := range selection.Series {
+	for i, series := range s.selection.Series {
 		if series.RolledThrough != downsample.Never {
-			s.begins = min(s.begins, selection.Span(i).Lo+1)
+			s.begins = min(s.begins, s.selection.Span(i).Lo+1)
 		}
 		s.traits |= series.Traits
+		s.hasPlain = s.hasPlain || series.Fold == nil
 		s.irreplaceable = s.irreplaceable || series.Fold != nil || series.RolledThrough > s.extent().Lo
-	}
-	if s.needsEngine() {
-		return errDeclined
-	}
-	s.selection, s.resolved = selection, map[resolution]*windows{}
-	if f := s.function; s.givesHistograms() && f.histogram == nil {
-		s.onRawHistograms = f.with(func(f *function) { f.FineOnly, f.histogram = true, rawHistograms })
 	}
 	if len(events.Series) == 0 {
 		return nil
@@ -133,6 +160,19 @@ func (s *scan) open() error {
 	err = s.noteFolds()
 	s.findTwins()
 	return err
+}
+
+// settle draws the conclusions from the survey.
+func (s *scan) settle() error {
+	if s.needsEngine() {
+		return errDeclined
+	}
+	s.resolved = map[resolution]*windows{}
+	if f := s.function; s.givesHistograms() && f.histogram == nil {
+		s.onRawHistograms = f.with(func(f *function) { f.FineOnly, f.histogram = true, rawHistograms })
+	}
+	s.folded = append(s.folded, s.folds...)
+	return nil
 }
 
 func (s *scan) needsEngine() bool {
@@ -194,27 +234,31 @@ func (p *planner) scanTable(s *scan) (*table, error) {
 	if err := s.open(); err != nil {
 		return nil, err
 	}
-	n := len(s.selection.Series)
-	t := &table{grid: s.grid, rows: make([]row, n)}
-	err := s.run(n, func(scanner *scanner) func(int) error {
+	rows, err := p.source.rows(s)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{s.grid, rows}
+	t.dropEmpty()
+	return t, p.sortAndJoin(t)
+}
+
+func (l local) rows(s *scan) ([]row, error) {
+	rows := make([]row, len(s.selection.Series))
+	return rows, s.run(len(rows), func(scanner *scanner) func(int) error {
 		return func(i int) error {
 			found, err := scanner.joined(i)
 			if err != nil || len(found.values) == 0 {
 				return err
 			}
 			found.values = slices.Clone(found.values)
-			t.rows[i] = row{points: found, labels: s.selection.Labels(i, nil, &scanner.builder)}
+			rows[i] = row{points: found, labels: s.selection.Labels(i, nil, &scanner.builder)}
 			if !s.keepsName {
-				p.dropName(&t.rows[i])
+				l.dropName(&rows[i])
 			}
-			return p.reserve(8*len(found.values) + rowOverhead)
+			return l.reserve(8*len(found.values) + rowOverhead)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	t.dropEmpty()
-	return t, p.sortAndJoin(t)
 }
 
 // declined reports whether err leaves a subtree to the engine.

@@ -29,6 +29,15 @@ type points struct {
 	histograms []*histogram.FloatHistogram
 }
 
+// newPoints returns points that are all absent.
+func newPoints(from, to int, withHistograms bool) points {
+	p := points{from: from, values: make([]float64, to-from)}
+	if codec.Fill(p.values, absent); withHistograms {
+		p.histograms = make([]*histogram.FloatHistogram, to-from)
+	}
+	return p
+}
+
 func (p points) to() int { return p.from + len(p.values) }
 
 // trimmed drops the absent steps at both ends.
@@ -108,11 +117,7 @@ func (p *planner) sortAndJoin(t *table) error {
 
 func (p *planner) join(dst *points, src points) error {
 	from := min(dst.from, src.from)
-	both := points{from: from, values: make([]float64, max(dst.to(), src.to())-from)}
-	codec.Fill(both.values, absent)
-	if dst.histograms != nil || src.histograms != nil {
-		both.histograms = make([]*histogram.FloatHistogram, len(both.values))
-	}
+	both := newPoints(from, max(dst.to(), src.to()), dst.histograms != nil || src.histograms != nil)
 	for _, part := range [...]points{*dst, src} {
 		for i, v := range part.values {
 			at := part.from - from + i

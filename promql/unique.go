@@ -73,25 +73,30 @@ func (p *planner) uniqueCall(e *parser.Call, g grid) (*table, error) {
 	return p.countUniques(e.Func.Name, scans, names[0], names[1:])
 }
 
-// openUnique opens a scan that tells in which windows each series counts.
+// uniqueScan returns a scan that tells in which windows each series counts.
+func (p *planner) uniqueScan(matrix *parser.MatrixSelector, g grid) *scan {
+	return &scan{planner: p, node: matrix, window: p.matrixWindow(matrix, g), name: uniqueCount, function: present}
+}
+
 func (p *planner) openUnique(matrix *parser.MatrixSelector, g grid) (*scan, error) {
-	s := &scan{planner: p, window: p.matrixWindow(matrix, g), name: uniqueCount, function: present}
-	mark := len(p.folded)
+	s, mark := p.uniqueScan(matrix, g), len(p.folded)
 	err := s.open()
 	p.folded = p.folded[:mark]
-	if err != nil || !slices.ContainsFunc(s.selection.Series, func(series view.Series) bool { return series.Fold == nil }) {
+	if err != nil || !s.hasPlain || !view.NamesMetrics(s.selector.LabelMatchers) {
 		return s, err
 	}
 	// From before their rule, too, counters count only where they rose, whatever range is asked for.
-	byName := slices.DeleteFunc(slices.Clone(s.selector.LabelMatchers), func(m *labels.Matcher) bool { return m.Name != model.MetricNameLabel })
-	if !view.NamesMetrics(byName) {
-		return s, nil
-	}
-	folded, err := p.snapshot.SelectEvents(downsample.Span{Lo: s.extent().Lo, Hi: downsample.Forever}, byName...)
-	if err == nil && slices.ContainsFunc(folded.Series, func(series view.Series) bool { return series.Fold.Kind == downsample.KindCounter }) {
+	areCounters, err := p.source.hasFoldedCounters(s)
+	if areCounters {
 		s.function = risen
 	}
 	return s, err
+}
+
+func (l local) hasFoldedCounters(s *scan) (bool, error) {
+	byName := slices.DeleteFunc(slices.Clone(s.selector.LabelMatchers), func(m *labels.Matcher) bool { return m.Name != model.MetricNameLabel })
+	folded, err := l.snapshot.SelectEvents(downsample.Span{Lo: s.extent().Lo, Hi: downsample.Forever}, byName...)
+	return err == nil && slices.ContainsFunc(folded.Series, func(series view.Series) bool { return series.Fold.Kind == downsample.KindCounter }), err
 }
 
 var risen = functions["increase"].with(func(f *function) {
@@ -111,17 +116,16 @@ var risen = functions["increase"].with(func(f *function) {
 type uniqueGroup struct {
 	labels labels.Labels
 	series [2][]int
+	// told is what the owners in a cluster have made of theirs.
+	told [2][][]byte
 }
 
-func groupScans(scans []*scan, grouping []string) ([]uniqueGroup, error) {
+func (local) uniqueGroups(scans []*scan, _ string, grouping []string) ([]uniqueGroup, error) {
 	keep := func(name string) bool { return slices.Contains(grouping, name) }
 	var all []uniqueGroup
 	numbers := map[string]int{}
 	var b labels.ScratchBuilder
 	for side, s := range scans {
-		if err := refuseFolded("group", grouping, s.folds, view.NamesMetrics(s.selector.LabelMatchers)); err != nil {
-			return nil, err
-		}
 		groups, firsts := s.selection.Group(keep)
 		joined := make([]int, len(firsts))
 		for group, first := range firsts {
@@ -140,24 +144,20 @@ func groupScans(scans []*scan, grouping []string) ([]uniqueGroup, error) {
 }
 
 func (p *planner) countUniques(function string, scans []*scan, label string, grouping []string) (*table, error) {
-	groups, err := groupScans(scans, grouping)
+	for _, s := range scans {
+		if err := refuseFolded("group", grouping, s.folds, view.NamesMetrics(s.selector.LabelMatchers)); err != nil {
+			return nil, err
+		}
+	}
+	groups, err := p.source.uniqueGroups(scans, label, grouping)
 	if err != nil {
 		return nil, err
 	}
 	t := &table{grid: scans[0].grid, rows: make([]row, len(groups))}
 	doubts := make([]doubt, len(groups))
-	err = parallel(p.ctx, len(groups), func() func(int) error {
-		var counters []*uniqueCounter
-		for _, s := range scans {
-			counters = append(counters, &uniqueCounter{scanner: s.newScanner(), label: label})
-		}
+	err = p.eachLoaded(scans, label, groups, func(counters []*uniqueCounter) func(int) error {
 		counts := make([]float64, t.grid.n)
 		return func(i int) (err error) {
-			for side, c := range counters {
-				if err := c.load(groups[i].series[side]); err != nil {
-					return err
-				}
-			}
 			if function == uniqueCount {
 				err = counters[0].count(counts)
 			} else {
@@ -172,9 +172,6 @@ func (p *planner) countUniques(function string, scans []*scan, label string, gro
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range scans {
-		s.report()
-	}
 	if len(doubts) > 0 {
 		if worst := slices.MaxFunc(doubts, func(a, b doubt) int { return cmp.Compare(a.error, b.error) }); worst.error > 0 {
 			p.annotations.Add(fmt.Errorf("%s is estimated from sketches, and a result of %.0f has an error of about %.0f, which is over 10%% of it: "+
@@ -184,6 +181,33 @@ func (p *planner) countUniques(function string, scans []*scan, label string, gro
 	t.dropEmpty()
 	t.sort()
 	return t, nil
+}
+
+// eachLoaded loads the groups on all cores. newJob is called once for each
+// goroutine's counters, one for each scan, and returns what uses them on a group.
+func (p *planner) eachLoaded(scans []*scan, label string, groups []uniqueGroup, newJob func([]*uniqueCounter) func(group int) error) error {
+	err := parallel(p.ctx, len(groups), func() func(int) error {
+		var counters []*uniqueCounter
+		for _, s := range scans {
+			counters = append(counters, &uniqueCounter{scanner: s.newScanner(), label: label})
+		}
+		use := newJob(counters)
+		return func(i int) error {
+			for side, c := range counters {
+				if err := c.load(groups[i].series[side], groups[i].told[side]); err != nil {
+					return err
+				}
+			}
+			return use(i)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range scans {
+		s.report()
+	}
+	return nil
 }
 
 // A doubt is an estimate whose error is too large a part of it.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/prometheus/prometheus/storage"
+
+	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
 	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -11,10 +14,38 @@ import (
 
 const queryTopic = "query"
 
+func init() { topics[queryTopic] = (*Node).answerQuery }
+
+func (n *Node) answerQuery(ctx context.Context, shards []*shard, s peer.Stream) (err error) {
+	snapshot, err := n.snapshot(shards)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, snapshot.Close()) }()
+	return n.queryEngine().Answer(ctx, snapshot, s)
+}
+
 // SetQueryOptions sets the limits on this node's part in the reads that begin from now on.
 func (n *Node) SetQueryOptions(opts promql.Options) {
 	opts.Owners = n
 	n.engine.Store(promql.NewEngine(n.front, opts))
+}
+
+func (n *Node) queryEngine() *promql.Engine {
+	if n.engine.Load() == nil {
+		n.engine.CompareAndSwap(nil, promql.NewEngine(n.front, promql.Options{Owners: n}))
+	}
+	return n.engine.Load()
+}
+
+// Querier reads the raw samples and labels of all shards, as long as ctx lasts.
+func (n *Node) Querier(ctx context.Context, mint, maxt int64) (storage.Querier, error) {
+	return n.queryEngine().Querier(ctx, mint, maxt)
+}
+
+// RemoteQuerier is Querier for another store, which takes what it gets for what was written.
+func (n *Node) RemoteQuerier(ctx context.Context, mint, maxt int64) (storage.Querier, error) {
+	return n.queryEngine().RemoteQuerier(ctx, mint, maxt)
 }
 
 // Converse implements [promql.Owners].
@@ -22,7 +53,7 @@ func (n *Node) Converse(ctx context.Context) ([]promql.Stream, error) {
 	conversations, err := n.call(ctx, queryTopic, n.allShards())
 	streams := make([]promql.Stream, len(conversations))
 	for i, c := range conversations {
-		streams[i] = c.Stream
+		streams[i] = c
 	}
 	return streams, err
 }

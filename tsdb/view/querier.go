@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
@@ -74,10 +73,12 @@ func limited(all []string, hints *storage.LabelHints) []string {
 // Select implements storage.Querier. The series always come sorted.
 func (q *Querier) Select(ctx context.Context, _ bool, hints *storage.SelectHints, matchers ...*labels.Matcher) storage.SeriesSet {
 	// The engine selects for every selector, even those whose answer it has been given.
-	return &lazySet{open: func() storage.SeriesSet { return q.open(ctx, hints, matchers) }}
+	return Lazily(func() storage.SeriesSet { return q.open(ctx, hints, matchers) })
 }
 
-// A lazySet does nothing until it is used.
+// Lazily returns a set that is opened only when it is used.
+func Lazily(open func() storage.SeriesSet) storage.SeriesSet { return &lazySet{open: open} }
+
 type lazySet struct {
 	storage.SeriesSet
 	open func() storage.SeriesSet
@@ -185,111 +186,38 @@ type storedSeries struct {
 
 func (s *storedSeries) Labels() labels.Labels { return s.labels }
 
-func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
-	it, ok := reuse.(*iterator)
-	if !ok {
-		it = new(iterator)
-	}
-	it.samples.Reset()
+func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator { return Iterate(s, reuse) }
+
+func (s *storedSeries) Extent() downsample.Span {
 	// A row of events is stamped with its end, which may lie past the last event.
 	life := s.reader.sel.Span(s.number)
 	for _, twin := range s.twins {
 		life = life.Hull(s.reader.sel.Span(twin))
 	}
-	life = life.Widen(downsample.Hour)
-	it.series, it.unread, it.at, it.err = s, s.span.Intersect(life), -1, nil
-	return it
+	return s.span.Intersect(life.Widen(downsample.Hour))
 }
 
-// An iterator holds a day of samples at a time.
-type iterator struct {
-	series  *storedSeries
-	unread  downsample.Span
-	samples raw.Samples
-	at      int
-	err     error
-}
-
-func (it *iterator) Next() chunkenc.ValueType {
-	it.at++
-	for it.at >= it.samples.Len() {
-		if it.unread.Empty() || it.err != nil {
-			return chunkenc.ValNone
-		}
-		it.loadDay()
-	}
-	return it.valueType()
-}
-
-func (it *iterator) loadDay() {
-	day := downsample.Span{Lo: it.unread.Lo, Hi: min(it.unread.Hi, downsample.Ceil(it.unread.Lo+1, downsample.Day))}
-	it.samples.Reset()
-	it.unread.Lo, it.at = day.Hi, 0
-	reader, read := it.series.reader, day
-	if reader.sel.Series[it.series.number].hasHistograms() {
+// Batch reads a day at most.
+func (s *storedSeries) Batch(dst *raw.Samples, unread downsample.Span) (int64, error) {
+	day := downsample.Span{Lo: unread.Lo, Hi: min(unread.Hi, downsample.Ceil(unread.Lo+1, downsample.Day))}
+	read := day
+	if s.reader.sel.Series[s.number].hasHistograms() {
 		read.Lo -= hintReach
 	}
-	var s *raw.Samples
-	if s, it.err = reader.Samples(it.series.number, read); it.err == nil {
-		// A day's first sample was stored apart from the one before it.
-		if first := int32(downsample.Seek(s.T, 0, downsample.Floor(day.Lo, downsample.Day))); first > 0 {
-			s.RenewHints(downsample.Run{Lo: first, Hi: first + 1})
+	found, err := s.reader.Samples(s.number, read)
+	if err != nil {
+		return 0, err
+	}
+	// A day's first sample was stored apart from the one before it.
+	if first := int32(downsample.Seek(found.T, 0, downsample.Floor(day.Lo, downsample.Day))); first > 0 {
+		found.RenewHints(downsample.Run{Lo: first, Hi: first + 1})
+	}
+	dst.Append(found, day.Run(found.T))
+	for _, twin := range s.twins {
+		if found, err = s.reader.Samples(twin, day); err != nil {
+			return 0, err
 		}
-		it.samples.Append(s, day.Run(s.T))
+		dst.AddUp(found)
 	}
-	for i := 0; i < len(it.series.twins) && it.err == nil; i++ {
-		if s, it.err = reader.Samples(it.series.twins[i], day); it.err == nil {
-			it.samples.AddUp(s)
-		}
-	}
-}
-
-// timestamp tells vet that Seek is not meant to be io.Seeker's.
-type timestamp = int64
-
-func (it *iterator) Seek(t timestamp) chunkenc.ValueType {
-	before := max(t, downsample.Never) - 1
-	for {
-		if it.at = downsample.Seek(it.samples.T, min(max(it.at, 0), it.samples.Len()), before); it.at < it.samples.Len() {
-			return it.valueType()
-		}
-		it.unread.Lo = max(it.unread.Lo, before)
-		if it.unread.Empty() || it.err != nil {
-			return chunkenc.ValNone
-		}
-		it.loadDay()
-	}
-}
-
-func (it *iterator) valueType() chunkenc.ValueType {
-	switch {
-	case len(it.samples.H) == 0 || it.samples.H[it.at].IsZero():
-		return chunkenc.ValFloat
-	case it.samples.H[it.at].Int != nil:
-		return chunkenc.ValHistogram
-	}
-	return chunkenc.ValFloatHistogram
-}
-
-func (it *iterator) At() (int64, float64) { return it.AtT(), it.samples.V[it.at] }
-func (it *iterator) AtT() int64           { return it.samples.T[it.at] }
-func (it *iterator) Err() error           { return it.err }
-
-func (it *iterator) AtST() int64 {
-	if len(it.samples.Start) == 0 {
-		return 0
-	}
-	return it.samples.Start[it.at]
-}
-
-func (it *iterator) AtHistogram(dst *histogram.Histogram) (int64, *histogram.Histogram) {
-	if dst == nil {
-		dst = new(histogram.Histogram)
-	}
-	it.samples.H[it.at].Int.CopyTo(dst)
-	return it.AtT(), dst
-}
-
-func (it *iterator) AtFloatHistogram(dst *histogram.FloatHistogram) (int64, *histogram.FloatHistogram) {
-	return it.AtT(), it.samples.H[it.at].ToFloat(dst)
+	return day.Hi, nil
 }
