@@ -171,7 +171,7 @@ func TestAnswersEqualPrometheus(t *testing.T) {
 			numbers[i] = flatten(wanted[i].Value)
 		}
 		check := func(stage string, s *store) (read Stats) {
-			engine := NewEngine(s.DB, Options{})
+			engine := s.pair(Options{})
 			for i, r := range requests {
 				got, err := engine.Query(t.Context(), r)
 				if err != nil || wanted[i].Err != nil {
@@ -232,7 +232,7 @@ func TestWholeHoursStayExactOnceRawSamplesHaveExpired(t *testing.T) {
 		seam := downsample.Ceil(w.span.Lo+hour+w.Int64N(w.span.Hi-w.span.Lo), hour)
 		s.expire(seam - hour)
 		s.expire(seam)
-		engine := NewEngine(s.DB, Options{})
+		engine := s.pair(Options{})
 		for range 100 {
 			function, name := oneOf(w.Rand, slices.Sorted(maps.Keys(functions))...), oneOf(w.Rand, "c_total", "g", "odd")
 			f := functions[function]

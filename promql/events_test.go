@@ -20,9 +20,6 @@ const (
 	visitsSpan  = 3 * downsample.Day
 )
 
-// Under this key, no two of the few users and values meet in a sketch.
-var fixedKey = tsdb.Options{SketchKey: &downsample.Key{}}
-
 // A visit was stored under a fold, or with none as a plain sample.
 type visit struct {
 	t         int64
@@ -99,11 +96,11 @@ func storeVisits(r *rand.Rand, s *store, folds []*downsample.Fold) (visits []vis
 			if v.user != "" {
 				hashes[1] = s.SketchKey().Hash([]byte(v.user))
 			}
-			s.must(s.batch.AddEvent(s.batch.EventSeries(wireLabels(ls), v.fold), v.t, v.v, hashes))
+			s.addEvent(ls, v.fold, v.t, v.v, hashes...)
 		}
 		if visits = append(visits, v); r.IntN(60) == 0 {
 			s.commit()
-			oneOf(r, s.seal, s.seal, s.compact, func() { s.restart(fixedKey) })()
+			oneOf(r, s.seal, s.seal, s.compact, func() { s.restart(tsdb.Options{}) })()
 		}
 	}
 	s.commit()
@@ -115,7 +112,7 @@ func expectByURL(t *testing.T, r *rand.Rand, s *store, query string, want func(s
 	t.Helper()
 	request := Request{Query: query, Start: visitsBegin + randomMillis(r, visitsSpan), Step: randomMillis(r, oneOf[int64](r, 600_000, visitsSpan/2))}
 	request.End = request.Start + r.Int64N(12)*request.Step
-	result, err := NewEngine(s.DB, Options{}).Query(t.Context(), request)
+	result, err := s.pair(Options{}).Query(t.Context(), request)
 	s.must(err)
 	got, wanted := map[string]float64{}, map[string]float64{}
 	for _, series := range result.Value.(upstream.Matrix) {
@@ -137,7 +134,6 @@ func eachStoreOfVisits(t *testing.T, kinds [][]string, test func(*testing.T, *ra
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, s := rand.New(rand.NewPCG(seed, 0)), newStore(t)
-			s.restart(fixedKey)
 			var folds []*downsample.Fold
 			for _, kind := range kinds[int(seed)%len(kinds)] {
 				fold := &downsample.Fold{

@@ -17,8 +17,9 @@ type scriptStore struct {
 	storage.Storage
 	store *store
 	// engine has the features on that the scripts assume, and shipped has not.
-	engine, shipped *Engine
-	afterLoad       func(*store)
+	engine    *Engine
+	shipped   pair
+	afterLoad func(*store)
 }
 
 func (s *scriptStore) Close() error                                  { return s.store.Close() }
@@ -35,13 +36,15 @@ func (s *scriptStore) Commit() error {
 }
 
 func (s *scriptStore) Rollback() error {
-	s.store.batch.Reset()
+	for _, d := range s.store.all() {
+		d.batch.Reset()
+	}
 	return nil
 }
 
 // checkAsShipped holds the planner, in the mode that users get, to what the engine alone makes of the same store.
 func (s *scriptStore) checkAsShipped(ctx context.Context, r Request) {
-	query, err := s.shipped.prepare(ctx, r, s.store.DB)
+	query, err := s.shipped.node.prepare(ctx, r, s.store.DB)
 	if err != nil {
 		return
 	}
@@ -84,12 +87,16 @@ func (scriptEngine) NewRangeQuery(_ context.Context, q storage.Queryable, _ upst
 }
 
 func TestPrometheusScriptsPass(t *testing.T) {
-	for stage, afterLoad := range map[string]func(*store){"head": func(*store) {}, "sealed": (*store).seal, "compacted": (*store).compact} {
+	for stage, afterLoad := range map[string]func(*store){"head": func(*store) {}, "sealed": (*store).seal, "compacted": (*store).compact, "cluster": (*store).seal} {
 		t.Run(stage, func(t *testing.T) {
 			t.Parallel()
 			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
 				s := newStore(t)
-				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), shipped: NewEngine(s.DB, Options{}), afterLoad: afterLoad}
+				engine := NewEngine(s.DB, Options{experimental: true})
+				if stage == "cluster" {
+					engine, _ = s.cluster(Options{experimental: true})
+				}
+				return &scriptStore{store: s, engine: engine, shipped: s.pair(Options{}), afterLoad: afterLoad}
 			})
 		})
 	}
