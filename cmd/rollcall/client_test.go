@@ -37,7 +37,7 @@ func openStore(t *testing.T, data, settings string) *store {
 	s := &store{t: t, data: data}
 	parsed, err := config.Parse([]byte(settings))
 	check(t, err)
-	s.Server, err = server.Start(server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: parsed, Logger: slog.New(slog.DiscardHandler)})
+	s.Server, err = server.Start(t.Context(), server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: parsed, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(t.Context())

@@ -23,6 +23,8 @@ type serveCommand struct {
 	TLSCert                string      `name:"tls-cert" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM, to serve TLS. SIGHUP reloads it."`
 	TLSKey                 string      `name:"tls-key" and:"tls" placeholder:"FILE" help:"Private key of --tls-cert."`
 	AllowHost              []string    `placeholder:"NAME" help:"DNS names that clients may call the server by, or * for any."`
+	ClusterListen          string      `placeholder:"HOST:PORT" help:"In a cluster, the address for calls from the other nodes. The default is a free port on the host of --listen."`
+	ClusterAdvertise       string      `placeholder:"HOST:PORT" help:"The address at which the other nodes reach --cluster-listen, if it is another."`
 	LogLevel               slog.Level  `default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogFormat              string      `default:"text" enum:"text,json" help:"Format of the log: text or json."`
 }
@@ -46,7 +48,7 @@ func (c *serveCommand) Run() error {
 	if c.Data == "" && !c.Demo {
 		c.Data = "./data"
 	}
-	s, err := server.Start(server.Options{
+	s, err := server.Start(ctx, server.Options{
 		DataDir:                c.Data,
 		Demo:                   c.Demo,
 		Listen:                 c.Listen,
@@ -56,6 +58,8 @@ func (c *serveCommand) Run() error {
 		AllowHosts:             c.AllowHost,
 		TLSCert:                c.TLSCert,
 		TLSKey:                 c.TLSKey,
+		ClusterListen:          c.ClusterListen,
+		ClusterAdvertise:       c.ClusterAdvertise,
 		Memory:                 memory,
 		Config:                 settings,
 		Build:                  build(),

@@ -2,9 +2,9 @@ package main
 
 import "github.com/grafana/grafana-foundation-sdk/go/units"
 
-// level is the highest value of a gauge in each step.
+// level is the highest value of a gauge in each step. A node of a cluster has one for each of its shards.
 func level(legend, metric string) query {
-	return query{legend, `max_over_time(` + metric + `{@}[$__rate_interval])`}
+	return query{legend, `sum(max_over_time(` + metric + `{@}[$__rate_interval]))`}
 }
 
 func rateBy(label, selector string) query {
@@ -38,12 +38,12 @@ var health = board{
 	rows: []row{
 		{"Now", []panel{
 			single("Running for", units.Seconds, `time() - process_start_time_seconds{@}`),
-			single("Series in memory", units.Short, `rollcall_tsdb_known_series{@}`),
-			single("Room for series, used", units.PercentUnit, `rollcall_tsdb_series_bytes{@} / rollcall_tsdb_series_limit_bytes{@}`).redFrom(0.8),
-			single("Disk", units.BytesIEC, `rollcall_tsdb_raw_bytes{@} + rollcall_tsdb_rollup_bytes{@} + rollcall_tsdb_log_bytes{@}`),
+			single("Series in memory", units.Short, `sum(rollcall_tsdb_known_series{@})`),
+			single("Room for series, used", units.PercentUnit, `max(rollcall_tsdb_series_bytes{@} / rollcall_tsdb_series_limit_bytes{@})`).redFrom(0.8),
+			single("Disk", units.BytesIEC, `sum(rollcall_tsdb_raw_bytes{@} + rollcall_tsdb_rollup_bytes{@} + rollcall_tsdb_log_bytes{@})`),
 		}},
 		{"", []panel{
-			single("Damaged files", units.Short, `rollcall_tsdb_damaged_files{@}`).redFrom(1),
+			single("Damaged files", units.Short, `sum(rollcall_tsdb_damaged_files{@})`).redFrom(1),
 			single("Failed jobs in the range", units.Short, `round(sum(increase(rollcall_tsdb_job_failures_total{@}[$__range]))) or vector(0)`).redFrom(1),
 			single("Last reload failed", units.BoolYesNo, `1 - rollcall_config_last_reload_successful{@}`).redFrom(1),
 		}},
@@ -79,7 +79,7 @@ var health = board{
 			{
 				form: lines, title: "Memory", unit: units.BytesIEC,
 				queries: []query{
-					level("Resident", "process_resident_memory_bytes"), level("Budget", "rollcall_tsdb_memory_budget_bytes"),
+					level("Resident", "process_resident_memory_bytes"), {"Budget", `max(max_over_time(rollcall_tsdb_memory_budget_bytes{@}[$__rate_interval]))`},
 					level("Series", "rollcall_tsdb_series_bytes"), level("Limit for series", "rollcall_tsdb_series_limit_bytes"),
 					level("Unsealed samples", "rollcall_tsdb_head_bytes"),
 				},

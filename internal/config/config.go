@@ -33,6 +33,8 @@ type Config struct {
 	Tokens    []Token
 	// SketchKeyFile holds the secret for hashing; "" leaves that to the data folder.
 	SketchKeyFile string
+	// Cluster is nil for a server that is in none.
+	Cluster *Cluster
 }
 
 // Replicas says how to store the writes of an HA pair once.
@@ -76,6 +78,10 @@ func Load(path string) (Config, error) {
 		}
 	}
 	anchor(&c.SketchKeyFile)
+	if c.Cluster != nil {
+		anchor(&c.Cluster.NATSCredentialsFile)
+		anchor(&c.Cluster.NATSCAFile)
+	}
 	for i := range c.Tokens {
 		anchor(&c.Tokens[i].file)
 	}
@@ -120,6 +126,7 @@ func Parse(text []byte) (Config, error) {
 		"limits":          c.Limits.read,
 		"query":           c.Query.read,
 		"tokens":          list(&c.Tokens, readToken),
+		"cluster":         c.readCluster,
 		"sketch_key_file": scalar(&c.SketchKeyFile, parseText),
 	}.read(document.Content[0])
 	return c, err

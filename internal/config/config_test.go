@@ -72,13 +72,18 @@ func TestABlankFileIsTheDefault(t *testing.T) {
 func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	const rule, override = "rollups:\n- match: a\n  ", "retention:\n  raw: 30d\n  overrides:\n  - "
 	for text, want := range map[string]string{
-		"\nretension: {}":                              `line 2: unknown key "retension"; the keys here are limits, query, replicas, retention, rollups, sketch_key_file`,
+		"\nretension: {}":                              `line 2: unknown key "retension"; the keys here are cluster, limits, query, replicas, retention, rollups, sketch_key_file`,
 		"query: {}\nquery: {}":                         `line 2: key "query" is repeated`,
 		"query: {}\n---\nquery: {}":                    "line 2: the file must hold one",
 		"query:\n\ttimeout: 1s":                        "line 2",
 		"query:\n  timeout:":                           "line 2: the value is missing",
 		"query:\n  max_concurrent: 0":                  `line 2: "0" is not a positive whole number`,
 		"query:\n  max_memory: lots":                   `line 2: "lots" is not a positive size`,
+		"cluster: {nats: 'nats://a'}":                  "line 1: a cluster needs nats",
+		"cluster:\n  nats: nats://a, u:secret@b":       "line 2: want a URL that begins with nats:// or tls://, or several",
+		"cluster:\n  bucket: metrics":                  "line 2: want a URL that begins with s3://",
+		"cluster:\n  nats_monitors: [a]":               "line 2: want a URL that begins with https:// or http://",
+		"cluster:\n  shards: 257":                      "line 2: 257 is more than the limit of 256",
 		"retention: 30d":                               "line 1: want a mapping",
 		"retention:\n  raw: 30":                        `line 2: "30" is not a positive duration`,
 		"retention:\n  raw: 0":                         `nor "forever"`,

@@ -15,7 +15,7 @@ var putPoint = []byte(`{"metric":"m","timestamp":1700000000,"value":1,"tags":{"a
 
 func expectRefusal(t *testing.T, opts Options, cause string) {
 	t.Helper()
-	s, err := Start(opts)
+	s, err := Start(t.Context(), opts)
 	if err == nil {
 		err = s.stop()
 	}

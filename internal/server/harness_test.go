@@ -62,7 +62,7 @@ func start(t *testing.T, configuration string) *instance {
 func (s *instance) launch(opts Options) {
 	s.t.Helper()
 	var err error
-	if s.Server, err = Start(opts); err != nil {
+	if s.Server, err = Start(s.t.Context(), opts); err != nil {
 		s.t.Fatal(err)
 	}
 	s.shutDown = sync.OnceFunc(func() {

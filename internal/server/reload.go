@@ -3,7 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
-	"log/slog"
+	"reflect"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -44,6 +44,9 @@ func (s *Server) apply(next config.Config) error {
 	if err := s.checkSameKey(next); err != nil {
 		return err
 	}
+	if !reflect.DeepEqual(next.Cluster, s.opts.Config.Cluster) {
+		return errors.New("a change under cluster needs a restart")
+	}
 	loaded, err := readSecrets(s.opts, next)
 	if err != nil {
 		return err
@@ -53,13 +56,17 @@ func (s *Server) apply(next config.Config) error {
 	}
 
 	s.secrets.use(loaded)
-	s.db.IgnoreLabel(next.Replicas.Label)
-	s.ingester.Reload(s.ingestSettings(next))
 	// A new engine does not know of the queries that still run in the old one.
 	if next.Query != s.opts.Config.Query {
-		s.routes.SetQueryOptions(queryOptions(next.Query, s.opts.Logger))
+		s.routes.SetQueryOptions(s.limitQueries(next.Query))
 	}
-	s.db.SetRetention(next.Retention) // last, since it waits for a running compaction
+	if s.node != nil {
+		s.node.Configure(s.clusterSettings(next))
+	} else {
+		s.db.IgnoreLabel(next.Replicas.Label)
+		s.ingester.Reload(s.ingestSettings(next))
+		s.db.SetRetention(next.Retention) // last, since it waits for a running compaction
+	}
 	s.opts.Config = next
 	return nil
 }
@@ -118,6 +125,12 @@ func (s *Server) ingestSettings(c config.Config) ingest.Settings {
 	}
 }
 
-func queryOptions(q config.Query, logger *slog.Logger) promql.Options {
-	return promql.Options{Timeout: q.Timeout, Lookback: q.Lookback, MaxConcurrent: q.MaxConcurrent, MaxMemory: q.MaxMemory, Logger: logger}
+// limitQueries returns the options for the API, and in a cluster also applies them to what other nodes ask.
+func (s *Server) limitQueries(q config.Query) promql.Options {
+	opts := promql.Options{Timeout: q.Timeout, Lookback: q.Lookback, MaxConcurrent: q.MaxConcurrent, MaxMemory: q.MaxMemory, Logger: s.opts.Logger}
+	if s.node != nil {
+		opts.Owners = s.node
+		s.node.SetQueryOptions(opts)
+	}
+	return opts
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -19,8 +20,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/rollcall-tsdb/rollcall/api"
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/opentsdb"
+	"github.com/rollcall-tsdb/rollcall/internal/bucket"
+	"github.com/rollcall-tsdb/rollcall/internal/cluster"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
@@ -46,6 +50,10 @@ type Options struct {
 	AllowHosts []string
 	// Memory is the budget of the whole process, in bytes; 0 is none.
 	Memory int64
+	// ClusterListen and ClusterAdvertise are host:port, and optional.
+	ClusterListen, ClusterAdvertise string
+	// Bucket takes the place of the one that the configuration names for a cluster.
+	Bucket bucket.Bucket
 	Config config.Config
 	Build  api.Build
 	Logger *slog.Logger
@@ -61,7 +69,9 @@ type Server struct {
 	http              *http.Server
 	openTSDB          *opentsdb.Server
 	folder            vfs.FS
-	db                *tsdb.DB
+	node              *cluster.Node // nil for a single server
+	lock              io.Closer     // of a node's folder
+	db                *tsdb.DB      // a node's front
 	ingester          *ingest.Ingester
 	routes            *api.API
 	demo              demoState
@@ -72,11 +82,14 @@ type Server struct {
 }
 
 // Start returns a server that is ready. The caller must then call Run.
-func Start(opts Options) (*Server, error) {
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	if err := opts.checkCluster(); err != nil {
+		return nil, err
+	}
 	s := &Server{opts: opts, intake: ingest.NewIntake(opts.Memory), failed: make(chan error, 2)}
 	err := s.listen()
 	if err == nil {
-		err = s.open()
+		err = s.open(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.stop())
@@ -112,7 +125,7 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 // open opens the database, answering probes meanwhile, and then serves it.
-func (s *Server) open() error {
+func (s *Server) open(ctx context.Context) error {
 	logger, settings := s.opts.Logger, s.opts.Config
 	key, err := settings.ReadSketchKey()
 	if err != nil {
@@ -129,23 +142,25 @@ func (s *Server) open() error {
 
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if err = s.openFolder(); err == nil {
-		s.db, err = tsdb.Open(s.folder, tsdb.Options{Logger: logger, Retention: s.firstRetention(), SketchKey: key, Memory: s.opts.Memory, Registerer: registry})
-	}
-	if err != nil {
+	if err := s.openFolder(); err != nil {
 		return fmt.Errorf("open %s: %w", s.opts.DataDir, err)
 	}
-	if loaded.admin, err = adminToken(s.folder); err != nil { // after Open, which has locked the folder
+	served := api.Options{Build: s.opts.Build, Registry: registry, Logger: logger, Demo: s.opts.Demo}
+	if settings.Cluster == nil {
+		err = s.openStore(key, registry)
+	} else if err = s.joinCluster(ctx, key, registry); err == nil {
+		served.Store, served.Stager = s.node, s.node.BeginImport
+	}
+	if err != nil {
+		return err
+	}
+	if loaded.admin, err = adminToken(s.folder); err != nil { // now that the folder is locked
 		return err
 	}
 	s.secrets.use(loaded)
 
-	s.db.IgnoreLabel(settings.Replicas.Label)
-	s.ingester = ingest.New(s.db, ingest.Options{Settings: s.ingestSettings(settings), Logger: logger, Registerer: registry})
-	s.routes = api.New(api.Options{
-		DB: s.db, Ingester: s.ingester, Query: queryOptions(settings.Query, logger), Build: s.opts.Build, Registry: registry, Logger: logger,
-		Demo: s.opts.Demo,
-	})
+	served.DB, served.Ingester, served.Query = s.db, s.ingester, s.limitQueries(settings.Query)
+	s.routes = api.New(served)
 	s.reloads = newReloadMetrics(registry)
 	if s.opts.Demo {
 		if err := s.startDemo(registry); err != nil {
@@ -159,6 +174,19 @@ func (s *Server) open() error {
 	return nil
 }
 
+func (s *Server) openStore(key *downsample.Key, registry prometheus.Registerer) (err error) {
+	o := s.opts
+	if err = checkNotNode(s.folder); err == nil {
+		s.db, err = tsdb.Open(s.folder, tsdb.Options{Logger: o.Logger, Retention: s.firstRetention(), SketchKey: key, Memory: o.Memory, Registerer: registry})
+	}
+	if err != nil {
+		return fmt.Errorf("open %s: %w", o.DataDir, err)
+	}
+	s.db.IgnoreLabel(o.Config.Replicas.Label)
+	s.ingester = ingest.New(s.db, ingest.Options{Settings: s.ingestSettings(o.Config), Logger: o.Logger, Registerer: registry})
+	return nil
+}
+
 // stop undoes as much as was started.
 func (s *Server) stop() error {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
@@ -169,11 +197,17 @@ func (s *Server) stop() error {
 			p.listener.Close() // closed already if it was ever served
 		}
 	}
+	if s.node != nil {
+		s.node.Leave()
+	}
 	s.gate.close()
 	s.demo.stop()
 	var err error
 	if s.db != nil {
 		err = s.db.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
 	}
 	return errors.Join(err, s.demo.removeFolder())
 }
