@@ -51,11 +51,14 @@ func run() error {
 		return err
 	})
 	flag.IntVar(&o.Runs, "runs", 5, "least number of timed runs of a query")
+	flag.BoolVar(&o.CPU, "cpu", false, "time requests by the server's CPU time instead of the clock")
 	flag.BoolVar(&o.Keep, "keep", false, "leave each loaded Rollcall running, and print its address and process ID")
 	pathFlag(&o.Dir, "dir", "`folder` for the servers' data, on a real disk (default the temporary directory)")
 	pathFlag(&o.EvenRecording, "recording", "`file` from cmd/record for the size-even workload")
-	var prebuilt string
-	pathFlag(&prebuilt, "rollcall", "use this `binary` instead of building Rollcall")
+	prebuilt := make([]string, len(allSystems))
+	for i, system := range allSystems {
+		pathFlag(&prebuilt[i], string(system), "use this `binary` instead of building one")
+	}
 	flag.Parse()
 	if flag.NArg() > 0 || o.Scale <= 0 || o.Visitors < 1 || o.Runs < 1 {
 		return errors.New("bench takes only flags, and -scale and -runs must be positive")
@@ -67,10 +70,10 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	o.HostRecording = checkout.DataFile("docker-host.jsonl.gz")
-	o.Binaries = map[server.System]string{server.Rollcall: prebuilt}
+	o.DataFile = checkout.DataFile
+	o.Binaries = map[server.System]string{}
 	for _, system := range o.Systems {
-		if o.Binaries[system] != "" {
+		if o.Binaries[system] = prebuilt[slices.Index(allSystems, system)]; o.Binaries[system] != "" {
 			continue
 		}
 		log.Printf("building %s", system)

@@ -7,6 +7,9 @@
 // now and then a few milliseconds off, and rarely seconds late. Services
 // restart and hosts reboot, which resets their counters.
 //
+// A host may instead mimic real series ([NewMimic]), or have native histograms
+// ([NewHistogramHost]).
+//
 // A host's samples depend only on the seed and its number, so hosts can be
 // advanced concurrently and every server gets the same data.
 package fleet
@@ -18,7 +21,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 )
 
-// SeriesPerHost is the length of a host's Labels and of each scrape.
+// SeriesPerHost is the length of the Labels, and of each scrape, of a host from [NewHost].
 const SeriesPerHost = 250
 
 const (
@@ -36,19 +39,34 @@ type Host struct {
 	due      int64
 	scraped  int64
 	target   series.Labels
-	node     node
-	service  service
-	values   []float64
+	// advance appends the values that the series have some seconds later.
+	advance func(dst []float64, seconds float64) []float64
+	values  []float64
+}
+
+func newHost(seed uint64, number int, start time.Time, interval time.Duration) *Host {
+	h := &Host{rng: rand.New(rand.NewPCG(seed, uint64(number))), interval: interval, target: targetLabels(number)}
+	h.due = start.UnixMilli() + 1 + h.rng.Int64N(interval.Milliseconds()-1)
+	h.scraped = h.due - interval.Milliseconds()
+	return h
 }
 
 // NewHost returns the host with the given number, first scraped within one
 // interval after start.
 func NewHost(seed uint64, number int, start time.Time, interval time.Duration) *Host {
-	h := &Host{rng: rand.New(rand.NewPCG(seed, uint64(number))), interval: interval, target: targetLabels(number)}
-	h.due = start.UnixMilli() + 1 + h.rng.Int64N(interval.Milliseconds()-1)
-	h.scraped = h.due - interval.Milliseconds()
-	h.node.register(h)
-	h.service.register(h, number)
+	h, n, s := newHost(seed, number, start, interval), new(node), new(service)
+	n.register(h)
+	s.register(h, number)
+	h.advance = func(dst []float64, seconds float64) []float64 {
+		rebooted := h.happens(meanHostUptime)
+		if rebooted {
+			n.reset()
+		}
+		if rebooted || h.happens(meanServiceUptime) {
+			s.reset()
+		}
+		return s.advance(n.advance(dst, h.rng, seconds), h.rng, seconds)
+	}
 	return h
 }
 
@@ -58,16 +76,7 @@ func (h *Host) Scrape() (int64, []float64) {
 	at := h.due + h.delay()
 	elapsed := float64(at-h.scraped) / 1000
 	h.due, h.scraped = h.due+h.interval.Milliseconds(), at
-
-	rebooted := h.happens(meanHostUptime)
-	if rebooted {
-		h.node.reset()
-	}
-	if rebooted || h.happens(meanServiceUptime) {
-		h.service.reset()
-	}
-	h.values = h.node.advance(h.values[:0], h.rng, elapsed)
-	h.values = h.service.advance(h.values, h.rng, elapsed)
+	h.values = h.advance(h.values[:0], elapsed)
 	return at, h.values
 }
 

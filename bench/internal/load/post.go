@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,9 @@ func Post[W Poster](ctx context.Context, newWriter func() W, rounds int, fill fu
 
 // poster is what the formats share of a Poster.
 type poster struct {
+	// PerRequest, if set, is how many samples fill a request.
+	PerRequest int
+
 	// takeBody returns the queued samples as a request, and empties the queue.
 	takeBody func() []byte
 	deliver  func(ctx context.Context, body []byte) error
@@ -55,7 +59,9 @@ type poster struct {
 
 func newPoster(url string, header http.Header, takeBody func() []byte) poster {
 	client := &http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Minute}
-	deliver := func(ctx context.Context, body []byte) error { return post(ctx, client, url, header, body) }
+	deliver := func(ctx context.Context, body []byte) error {
+		return post(ctx, client, url, header, bytes.NewReader(body))
+	}
 	return poster{takeBody: takeBody, deliver: deliver, hangUp: client.CloseIdleConnections}
 }
 
@@ -68,7 +74,7 @@ func (p *poster) Flush(ctx context.Context) error {
 
 // queued counts samples, and sends the request if they fill it.
 func (p *poster) queued(ctx context.Context, samples int) {
-	if p.samples += samples; p.samples >= samplesPerRequest {
+	if p.samples += samples; p.samples >= cmp.Or(p.PerRequest, samplesPerRequest) {
 		p.send(ctx)
 	}
 }
@@ -88,8 +94,8 @@ func (p *poster) send(ctx context.Context) {
 	}
 }
 
-func post(ctx context.Context, client *http.Client, url string, header http.Header, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+func post(ctx context.Context, client *http.Client, url string, header http.Header, body io.Reader) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
 	if err != nil {
 		return err
 	}

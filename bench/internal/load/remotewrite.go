@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/golang/snappy"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 )
@@ -33,6 +34,24 @@ func NewWriter(baseURL string) *Writer {
 		return w.packed
 	})
 	return w
+}
+
+// NewZstdWriter returns a writer that compresses as vmagent does, where the server lets it.
+func NewZstdWriter(baseURL string) *Writer {
+	w := &Writer{}
+	header := http.Header{"Content-Type": {protobufType}, "Content-Encoding": {"zstd"}, "X-Victoriametrics-Remote-Write-Version": {"1"}}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false))
+	w.poster = newPoster(baseURL+remoteWritePath, header, func() []byte {
+		w.packed, w.message = encoder.EncodeAll(w.message, w.packed[:0]), w.message[:0]
+		return w.packed
+	})
+	w.err = err
+	return w
+}
+
+// AddSample queues one sample.
+func (w *Writer) AddSample(ctx context.Context, labels Labels, millis int64, value float64) {
+	w.Add(ctx, labels, []int64{millis}, []float64{value})
 }
 
 // Add queues samples of one series.

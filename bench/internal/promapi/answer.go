@@ -45,12 +45,15 @@ func (p *point) UnmarshalJSON(text []byte) error {
 }
 
 type result struct {
-	Metric series.Labels `json:"metric"`
-	Value  *point        `json:"value"`
-	Values []point       `json:"values"`
+	Metric     series.Labels    `json:"metric"`
+	Value      *point           `json:"value"`
+	Values     []point          `json:"values"`
+	Histogram  *histogramPoint  `json:"histogram"`
+	Histograms []histogramPoint `json:"histograms"`
 }
 
-func decode(body []byte) (Answer, error) {
+// Decode decodes what [Client.Fetch] has copied.
+func Decode(body []byte) (Answer, error) {
 	var envelope struct {
 		Status   string          `json:"status"`
 		Data     json.RawMessage `json:"data"`
@@ -108,7 +111,10 @@ func (a *Answer) decodeResult(data []byte) error {
 		for _, p := range r.Values {
 			s.Append(p.millis, p.value)
 		}
-		a.Series = append(a.Series, s)
+		if r.Histogram != nil {
+			r.Histograms = append(r.Histograms, *r.Histogram)
+		}
+		a.Series = append(append(a.Series, s), spread(r.Metric, r.Histograms)...)
 	}
 	return err
 }

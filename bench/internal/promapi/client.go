@@ -43,6 +43,10 @@ func (c *Client) copy(ctx context.Context, dst io.Writer, method, path, token st
 	if token = cmp.Or(token, c.Token); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
+	return c.do(dst, req)
+}
+
+func (c *Client) do(dst io.Writer, req *http.Request) error {
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return err
@@ -50,15 +54,20 @@ func (c *Client) copy(ctx context.Context, dst io.Writer, method, path, token st
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode/100 != 2 {
 		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
-		return fmt.Errorf("%s %s: %s: %s", method, req.URL.Path, resp.Status, reason)
+		return fmt.Errorf("%s %s: %s: %s", req.Method, req.URL.Path, resp.Status, reason)
 	}
 	_, err = io.Copy(dst, resp.Body)
 	return err
 }
 
+// Get copies the body at any path.
+func (c *Client) Get(ctx context.Context, dst io.Writer, path string) error {
+	return c.copy(ctx, dst, http.MethodGet, path, "")
+}
+
 // Fetch copies the undecoded answer to r. Timing that with io.Discard times the server.
 func (c *Client) Fetch(ctx context.Context, dst io.Writer, r Request) error {
-	return c.copy(ctx, dst, http.MethodGet, "/api/v1/"+r.path+"?"+r.params.Encode(), "")
+	return c.Get(ctx, dst, "/api/v1/"+r.path+"?"+r.params.Encode())
 }
 
 // Ask returns the decoded answer to r.
@@ -67,7 +76,7 @@ func (c *Client) Ask(ctx context.Context, r Request) (Answer, error) {
 	if err := c.Fetch(ctx, &body, r); err != nil {
 		return Answer{}, fmt.Errorf("%v: %w", r, err)
 	}
-	answer, err := decode(body.Bytes())
+	answer, err := Decode(body.Bytes())
 	if err != nil {
 		return Answer{}, fmt.Errorf("%v: decode %.200q: %w", r, body.Bytes(), err)
 	}

@@ -47,7 +47,7 @@ func TestDiffFindsEveryKindOfDifference(t *testing.T) {
 
 func mustDecode(t *testing.T, data string) Answer {
 	t.Helper()
-	answer, err := decode([]byte(`{"status":"success","data":` + data + `}`))
+	answer, err := Decode([]byte(`{"status":"success","data":` + data + `}`))
 	if err != nil {
 		t.Fatalf("%s: %v", data, err)
 	}

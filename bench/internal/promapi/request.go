@@ -4,6 +4,7 @@
 // A [Request] is a value, so one request can go to several servers. Every kind
 // of answer decodes to a [series.Set]: an instant vector has one sample a
 // series, a scalar has no labels, and a list of series or names has no samples.
+// Each count, sum and bucket of native histograms is one more series.
 // [Diff] can therefore compare any two, under a [Tolerance].
 package promapi
 

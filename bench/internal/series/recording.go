@@ -35,8 +35,7 @@ func (l line) series() (Series, error) {
 	return s, nil
 }
 
-// ReadFile reads a recording, which must hold at least one sample.
-func ReadFile(path string) (Set, error) {
+func gunzip(path string) (io.Reader, error) {
 	packed, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -44,6 +43,15 @@ func ReadFile(path string) (Set, error) {
 	text, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// ReadFile reads a recording, which must hold at least one sample.
+func ReadFile(path string) (Set, error) {
+	text, err := gunzip(path)
+	if err != nil {
+		return nil, err
 	}
 	var set Set
 	for decoder := json.NewDecoder(text); ; {

@@ -86,7 +86,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if err := s.launch(s.binary, append(s.driver.args(s), s.Flags...)...); err != nil {
 		return err
 	}
-	return s.awaitStart(ctx, 5*time.Millisecond, http.MethodGet, s.URL()+"/-/ready")
+	return s.awaitStart(ctx, time.Millisecond, http.MethodGet, s.URL()+"/-/ready")
 }
 
 // Restart stops the program cleanly and starts it again.

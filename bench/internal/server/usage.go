@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
@@ -10,25 +9,19 @@ import (
 	"slices"
 	"strings"
 	"time"
-)
 
-// clockTick is the unit of times in /proc, fixed by the kernel's interface.
-const clockTick = 10 * time.Millisecond
+	"golang.org/x/sys/unix"
+)
 
 // CPU returns the user and system time of all the process's threads so far.
 func (p *Process) CPU() (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-	if err != nil {
-		return 0, err
-	}
-	// The second field is a name in brackets, which may hold spaces. The times
-	// are the 14th and 15th.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system int64
-	if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
+	// This is the clock that clock_getcpuclockid names. /proc counts only in ticks of 10 ms.
+	const scheduled = 2
+	var used unix.Timespec
+	if err := unix.ClockGettime(int32(^p.PID()<<3|scheduled), &used); err != nil {
 		return 0, fmt.Errorf("CPU time of %s: %w", p.name, err)
 	}
-	return time.Duration(user+system) * clockTick, nil
+	return time.Duration(used.Nano()), nil
 }
 
 // PeakMemory returns the greatest resident size so far in bytes, mapped files

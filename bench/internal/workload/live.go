@@ -60,9 +60,8 @@ func timeRecovery(ctx context.Context, t *trial) error {
 		return nil
 	}
 	t.server.Kill()
-	began := time.Now()
-	err := t.server.Start(ctx)
-	t.set(m, time.Since(began).Seconds()*1000)
+	took, err := t.clock(func() error { return t.server.Start(ctx) })
+	t.set(m, milliseconds(took))
 	return err
 }
 

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/fleet"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/load"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/promapi"
+	"github.com/rollcall-tsdb/rollcall/bench/internal/report"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
@@ -18,6 +20,8 @@ type scrapes struct {
 	hosts      int
 	start, end time.Time
 	interval   time.Duration
+	// models, if set, are the series that each host mimics.
+	models series.Set
 }
 
 func newScrapes(o Options, hosts int, end time.Time, span, interval time.Duration) scrapes {
@@ -25,8 +29,38 @@ func newScrapes(o Options, hosts int, end time.Time, span, interval time.Duratio
 }
 
 func (f scrapes) count() int   { return int(f.end.Sub(f.start) / f.interval) }
-func (f scrapes) series() int  { return f.hosts * fleet.SeriesPerHost }
+func (f scrapes) series() int  { return f.hosts * f.perHost() }
 func (f scrapes) samples() int { return f.series() * f.count() }
+
+func (f scrapes) perHost() int { return cmp.Or(len(f.models), fleet.SeriesPerHost) }
+
+// String gives the size, for a title.
+func (f scrapes) String() string {
+	return fmt.Sprintf("%s series, %s samples", report.Number(f.series()), report.Number(f.samples()))
+}
+
+func (f scrapes) host(number int) *fleet.Host {
+	if f.models != nil {
+		return fleet.NewMimic(f.models, f.seed, number, f.start, f.interval)
+	}
+	return fleet.NewHost(f.seed, number, f.start, f.interval)
+}
+
+// recording returns all the samples, a host after another.
+func (f scrapes) recording() series.Set {
+	all := make(series.Set, f.series())
+	for number := range f.hosts {
+		host, own := f.host(number), all[number*f.perHost():]
+		for range f.count() {
+			at, values := host.Scrape()
+			for j, v := range values {
+				own[j].Labels = host.Labels[j]
+				own[j].Append(at, v)
+			}
+		}
+	}
+	return all
+}
 
 // graph evaluates expr over all the data.
 func (f scrapes) graph(expr string, step time.Duration) promapi.Request {
@@ -44,19 +78,46 @@ type target[Encoded encoded] struct {
 	series []Encoded
 }
 
+func newTarget[Encoded encoded](host *fleet.Host, encode func(series.Labels) Encoded) target[Encoded] {
+	t := target[Encoded]{host: host}
+	for _, labels := range host.Labels {
+		t.series = append(t.series, encode(labels))
+	}
+	// A map for every series would keep the sender's collector busy.
+	host.Labels = nil
+	return t
+}
+
 // shard starts the fleet afresh and deals its hosts to the connections.
 func shard[Encoded encoded](f scrapes, encode func(series.Labels) Encoded) [load.Connections][]target[Encoded] {
 	var shards [load.Connections][]target[Encoded]
 	for number := range f.hosts {
-		t := target[Encoded]{host: fleet.NewHost(f.seed, number, f.start, f.interval)}
-		for _, labels := range t.host.Labels {
-			t.series = append(t.series, encode(labels))
-		}
-		// A map for every series would keep the sender's collector busy.
-		t.host.Labels = nil
-		shards[number%load.Connections] = append(shards[number%load.Connections], t)
+		shards[number%load.Connections] = append(shards[number%load.Connections], newTarget(f.host(number), encode))
 	}
 	return shards
+}
+
+type sampleWriter[Encoded encoded] interface {
+	load.Poster
+	AddSample(ctx context.Context, series Encoded, millis int64, value float64)
+}
+
+// scrape adds the next sample of each of the target's series.
+func (t target[Encoded]) scrape(ctx context.Context, w sampleWriter[Encoded]) {
+	at, values := t.host.Scrape()
+	for j, s := range t.series {
+		w.AddSample(ctx, s, at, values[j])
+	}
+}
+
+// postEach sends the fleet a scrape at a time.
+func postEach[Encoded encoded, W sampleWriter[Encoded]](ctx context.Context, f scrapes, encode func(series.Labels) Encoded, newWriter func() W) error {
+	shards := shard(f, encode)
+	return load.Post(ctx, newWriter, f.count(), func(w W, _, shard int) {
+		for _, t := range shards[shard] {
+			t.scrape(ctx, w)
+		}
+	})
 }
 
 // remoteWrite returns a load that sends batch samples of a series together.
@@ -65,7 +126,7 @@ func (f scrapes) remoteWrite(batch int) loader {
 	return func(ctx context.Context, s *server.Server) error {
 		shards := shard(f, load.EncodeLabels)
 		return load.RemoteWrite(ctx, s.URL(), f.count()/batch, func(w *load.Writer, _, shard int) {
-			times, columns := make([]int64, batch), make([]float64, batch*fleet.SeriesPerHost)
+			times, columns := make([]int64, batch), make([]float64, batch*f.perHost())
 			for _, t := range shards[shard] {
 				for i := range times {
 					var values []float64
@@ -106,6 +167,11 @@ func (f scrapes) checkComplete(ctx context.Context, t *trial) error {
 	if !t.isRollcall() {
 		return nil
 	}
+	return f.checkCount(ctx, t, onePerHost)
+}
+
+// checkEverywhere checks the same of any system, whose cost would mean nothing if it dropped samples.
+func (f scrapes) checkEverywhere(ctx context.Context, t *trial) error {
 	return f.checkCount(ctx, t, onePerHost)
 }
 

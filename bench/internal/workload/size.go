@@ -2,9 +2,7 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 
 	"github.com/rollcall-tsdb/rollcall/bench/internal/load"
@@ -15,13 +13,9 @@ import (
 )
 
 // hostSize stores what a real Prometheus recorded on a developer's machine.
-func hostSize(o Options) (plan, error) {
-	p, err := size(o.HostRecording, 2)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w: %w", ErrSkipped, err)
-	}
-	return p, err
-}
+func hostSize(o Options) (plan, error) { return size(o.DataFile(hostRecording), 2) }
+
+const hostRecording = "docker-host.jsonl.gz"
 
 // evenSize stores an unbroken recording, on which the peers do their best.
 func evenSize(o Options) (plan, error) {

@@ -20,8 +20,10 @@ type query struct {
 	name    string
 	target  float64
 	request promapi.Request
-	// rollcall, if set, is how Rollcall is asked the same question.
-	rollcall *promapi.Request
+	// againstRow, if set, names the row that takes the peers' place.
+	againstRow string
+	// spellings are how some systems are asked the same question.
+	spellings map[server.System]promapi.Request
 	// near, if set, replaces the tolerance for rounding.
 	near promapi.Tolerance
 }
@@ -33,13 +35,27 @@ func (q query) tolerance() promapi.Tolerance {
 	return promapi.Rounding(0)
 }
 
+// requestTo returns the query as a system is asked it.
+func (q query) requestTo(system server.System) promapi.Request {
+	if request, differs := q.spellings[system]; differs {
+		return request
+	}
+	return q.request
+}
+
+// outcome is what a system made of a query.
+type outcome struct {
+	answer promapi.Answer
+	took   time.Duration
+}
+
 // trial is one plan on one system.
 type trial struct {
-	options Options
-	plan    plan
-	server  *server.Server
-	result  *Result
-	answers map[string]promapi.Answer
+	options  Options
+	plan     plan
+	server   *server.Server
+	result   *Result
+	outcomes map[string]outcome
 }
 
 func (t *trial) isRollcall() bool { return t.server.System == server.Rollcall }
@@ -53,7 +69,8 @@ func (t *trial) setCost(c cost, total int64) {
 }
 
 func (t *trial) run(ctx context.Context) error {
-	if config := t.plan.rollcallConfig; config != "" && t.isRollcall() {
+	configs := map[server.System]string{server.Rollcall: t.plan.rollcallConfig, server.Prometheus: t.plan.prometheusConfig}
+	if config := configs[t.server.System]; config != "" {
 		if err := t.server.Configure(config); err != nil {
 			return err
 		}
@@ -112,28 +129,67 @@ func (t *trial) timeQuery(ctx context.Context, q query) error {
 	if !t.options.Queries.MatchString(q.name) {
 		return nil
 	}
-	request := q.request
-	if q.rollcall != nil && t.isRollcall() {
-		request = *q.rollcall
-	}
+	request := q.requestTo(t.server.System)
 	answer, err := t.server.Ask(ctx, request)
 	if err != nil {
 		return err
 	}
-	if answer.Empty() {
-		return fmt.Errorf("%v: the answer is empty", request)
-	}
-	t.answers[q.name] = answer
-
-	var runs []time.Duration
-	for began := time.Now(); len(runs) < t.options.Runs || time.Since(began) < minTiming; {
-		sent := time.Now()
-		if err := t.server.Fetch(ctx, io.Discard, request); err != nil {
-			return err
+	least, alone := time.Duration(0), t.plan.together == ""
+	if alone {
+		if least = minTiming; answer.Empty() {
+			return fmt.Errorf("%v: the answer is empty", request)
 		}
-		runs = append(runs, time.Since(sent))
 	}
-	slices.Sort(runs)
-	t.set(report.Measure{Name: q.name, Unit: "ms", Target: q.target}, runs[len(runs)/2].Seconds()*1000)
-	return nil
+	took, err := t.typical(least, func() (time.Duration, error) {
+		return t.clock(func() error { return t.server.Fetch(ctx, io.Discard, request) })
+	})
+	if t.outcomes[q.name] = (outcome{answer, took}); alone {
+		t.set(report.Measure{Name: q.name, Unit: "ms", Target: q.target, AgainstRow: q.againstRow}, milliseconds(took))
+	}
+	return err
+}
+
+// setTime records a time that should be half the better peer's.
+func (t *trial) setTime(name string, took time.Duration) {
+	t.set(report.Measure{Name: name, Unit: "ms", Target: 2}, milliseconds(took))
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// typical repeats run as often as the options say, and for at least the given time. It returns
+// the median, but of CPU time over a given time the mean, which shares out the collecting of garbage.
+func (t *trial) typical(least time.Duration, run func() (time.Duration, error)) (time.Duration, error) {
+	var runs []time.Duration
+	var total time.Duration
+	for began := time.Now(); len(runs) < t.options.Runs || time.Since(began) < least; {
+		took, err := run()
+		if err != nil {
+			return 0, err
+		}
+		runs, total = append(runs, took), total+took
+	}
+	if t.options.CPU && least > 0 {
+		return total / time.Duration(len(runs)), nil
+	}
+	return percentile(runs, 50), nil
+}
+
+func percentile(times []time.Duration, percent int) time.Duration {
+	slices.Sort(times)
+	return times[len(times)*percent/100]
+}
+
+// clock times work, which may start the server, by the clock or by the server's CPU time.
+func (t *trial) clock(work func() error) (time.Duration, error) {
+	if !t.options.CPU {
+		began := time.Now()
+		err := work()
+		return time.Since(began), err
+	}
+	before, _ := t.server.CPU() // A server that is yet to start has used none.
+	if err := work(); err != nil {
+		return 0, err
+	}
+	after, err := t.server.CPU()
+	return after - before, err
 }

@@ -17,6 +17,8 @@ import (
 const (
 	week = 7 * day
 	urls = 200
+
+	foldVisitors = "rollups: [{match: pageviews, kind: event, unique: [userId]}]\n"
 )
 
 // uniques is a week of page views. Rollcall folds the visitor into sketches;
@@ -28,7 +30,7 @@ func uniques(o Options) (plan, error) {
 	return plan{
 		title: fmt.Sprintf("**Uniques**: %s page views, %s possible visitors, %d URLs, 7 days",
 			report.Number(v.events), report.Number(v.visitors), urls),
-		rollcallConfig: "rollups: [{match: pageviews, kind: event, unique: [userId]}]\n",
+		rollcallConfig: foldVisitors,
 		load:           v.send,
 		compact:        true,
 		cpu:            costPer("CPU an event", "ns", v.events, 10),
@@ -36,13 +38,13 @@ func uniques(o Options) (plan, error) {
 		disk:           costPer("Disk an event", "B", v.events, 5),
 		queries: []query{{
 			name: "Visitors a day", target: 200, near: promapi.Sketch,
-			request:  daily(`count(count by (userId) (count_over_time(pageviews[1d])))`),
-			rollcall: new(daily(`unique_count(pageviews[1d], "userId")`)),
+			request:   daily(`count(count by (userId) (count_over_time(pageviews[1d])))`),
+			spellings: map[server.System]promapi.Request{server.Rollcall: daily(`unique_count(pageviews[1d], "userId")`)},
 		}, {
 			name: "Visitors by URL for the week", target: 200, near: promapi.Sketch,
 			// A series is one visitor on one URL, so the peers need no inner count.
-			request:  promapi.Instant(`count by (url) (count_over_time(pageviews[7d]))`, end),
-			rollcall: new(promapi.Instant(`unique_count(pageviews[7d], "userId", "url")`, end)),
+			request:   promapi.Instant(`count by (url) (count_over_time(pageviews[7d]))`, end),
+			spellings: map[server.System]promapi.Request{server.Rollcall: promapi.Instant(`unique_count(pageviews[7d], "userId", "url")`, end)},
 		}},
 	}, nil
 }

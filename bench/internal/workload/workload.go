@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 	"math"
 	"os"
@@ -44,12 +45,16 @@ type Options struct {
 	Queries *regexp.Regexp
 	// Runs is the least number of timed runs of a query.
 	Runs int
+	// CPU times requests by the server's CPU time, which a busy machine disturbs less than the clock.
+	CPU bool
 	// Dir holds the servers' folders; empty means the temporary directory.
 	Dir string
 	// Keep leaves each loaded Rollcall running.
 	Keep bool
-	// HostRecording and EvenRecording are the inputs of the size workloads.
-	HostRecording, EvenRecording string
+	// DataFile finds a file of real data, which may be missing.
+	DataFile func(name string) string
+	// EvenRecording is the input of the size-even workload.
+	EvenRecording string
 }
 
 func (o Options) scaled(n int) int { return max(1, int(math.Round(float64(n)*o.Scale))) }
@@ -57,8 +62,8 @@ func (o Options) scaled(n int) int { return max(1, int(math.Round(float64(n)*o.S
 // plan is a workload with its data and queries fixed.
 type plan struct {
 	title string
-	// rollcallConfig is Rollcall's configuration file, if it needs one.
-	rollcallConfig string
+	// These are the configuration files, where a system needs one.
+	rollcallConfig, prometheusConfig string
 	// only, if set, lists the systems that can take the load.
 	only []server.System
 	// parts, if set, are tried in the plan's place, and share its title.
@@ -69,6 +74,8 @@ type plan struct {
 	// CPU nanoseconds and bytes of memory and disk are reported as these.
 	cpu, memory, disk cost
 	queries           []query
+	// together, if set, names the few rows that sum up the queries, in place of one each.
+	together string
 	// verify, if set, runs after the queries.
 	verify func(ctx context.Context, t *trial) error
 }
@@ -99,6 +106,8 @@ type Workload struct {
 var All = []Workload{
 	{"live", live}, {"put", putLines}, {"formats", formats}, {"history", history},
 	{"uniques", uniques}, {"size", hostSize}, {"size-even", evenSize},
+	{"churn", churn}, {"disorder", disorder}, {"histograms", histograms}, {"labels", longLabels},
+	{"dashboard", dashboard}, {"queries", queries}, {"transfer", transfer}, {"tenfold", tenfold},
 }
 
 // Result is the outcome of a workload on all systems.
@@ -120,6 +129,9 @@ func (r *Result) check(name string, mismatch error) {
 // Run tries the workload on each system and compares the answers.
 func (w Workload) Run(ctx context.Context, o Options) (*Result, error) {
 	p, err := w.plan(o)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: %w", ErrSkipped, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -136,22 +148,25 @@ func (w Workload) Run(ctx context.Context, o Options) (*Result, error) {
 }
 
 func (w Workload) compare(ctx context.Context, o Options, p plan, result *Result) error {
-	answers := map[server.System]map[string]promapi.Answer{}
+	outcomes := map[server.System]map[string]outcome{}
 	for _, system := range o.Systems {
 		if p.only != nil && !slices.Contains(p.only, system) {
 			continue
 		}
-		answers[system] = map[string]promapi.Answer{}
-		t := &trial{options: o, plan: p, result: result, answers: answers[system]}
+		outcomes[system] = map[string]outcome{}
+		t := &trial{options: o, plan: p, result: result, outcomes: outcomes[system]}
 		if err := w.try(ctx, t, system); err != nil {
 			return fmt.Errorf("on %s: %w", system, err)
 		}
 	}
 	for _, q := range p.queries {
-		got, asked := answers[server.Rollcall][q.name]
-		if want, known := answers[server.Prometheus][q.name]; asked && known {
-			result.check(q.name, promapi.Diff(got, want, q.tolerance()))
+		got, asked := outcomes[server.Rollcall][q.name]
+		if want, known := outcomes[server.Prometheus][q.name]; asked && known {
+			result.check(q.name, promapi.Diff(got.answer, want.answer, q.tolerance()))
 		}
+	}
+	if p.together != "" {
+		return result.sumUp(p, outcomes)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/series"
 )
 
-// Object is the JSON text of a series' samples around the time and the value.
+// Object is the text of a series' samples around the time and the value.
 type Object struct{ head, middle, tail string }
 
 func marshal(labels series.Labels) string {
@@ -36,22 +36,39 @@ func EncodeImport(labels series.Labels) Object {
 	return Object{`{"metric":` + marshal(labels) + `,"timestamps":[`, `],"values":[`, "]}"}
 }
 
-// JSONWriter is the [Poster] of uncompressed JSON with one object a sample.
-type JSONWriter struct {
+// EncodeRow prepares rows of CSV: the time, the value, and the labels with these
+// names, whose values must need no quotes.
+func EncodeRow(labels series.Labels, names []string) Object {
+	row := Object{middle: ","}
+	for _, name := range names {
+		row.tail += "," + labels[name]
+	}
+	return row
+}
+
+// TextWriter is the [Poster] of uncompressed JSON or CSV, with one object or row a sample.
+type TextWriter struct {
 	poster
 	separator byte
 	text      []byte
 }
 
 // NewArrayWriter returns a writer whose requests to url are arrays.
-func NewArrayWriter(url string) *JSONWriter { return newJSONWriter(url, "[", ',', ']') }
+func NewArrayWriter(url string) *TextWriter { return newTextWriter(url, jsonType, "[", ',', ']') }
 
 // NewLinesWriter returns a writer whose requests to url are JSON Lines.
-func NewLinesWriter(url string) *JSONWriter { return newJSONWriter(url, "", '\n', '\n') }
+func NewLinesWriter(url string) *TextWriter { return newTextWriter(url, jsonType, "", '\n', '\n') }
 
-func newJSONWriter(url, opener string, separator, closer byte) *JSONWriter {
-	w := &JSONWriter{separator: separator, text: []byte(opener)}
-	w.poster = newPoster(url, http.Header{"Content-Type": {"application/json"}}, func() []byte {
+// NewCSVWriter returns a writer whose requests to url are CSV, each after the given heading.
+func NewCSVWriter(url, heading string) *TextWriter {
+	return newTextWriter(url, "text/csv", heading, '\n', '\n')
+}
+
+const jsonType = "application/json"
+
+func newTextWriter(url, contentType, opener string, separator, closer byte) *TextWriter {
+	w := &TextWriter{separator: separator, text: []byte(opener)}
+	w.poster = newPoster(url, http.Header{"Content-Type": {contentType}}, func() []byte {
 		body := w.text
 		body[len(body)-1], w.text = closer, body[:len(opener)]
 		return body
@@ -60,7 +77,7 @@ func newJSONWriter(url, opener string, separator, closer byte) *JSONWriter {
 }
 
 // AddSample queues a sample.
-func (w *JSONWriter) AddSample(ctx context.Context, o Object, millis int64, value float64) {
+func (w *TextWriter) AddSample(ctx context.Context, o Object, millis int64, value float64) {
 	w.text = strconv.AppendInt(append(w.text, o.head...), millis, 10)
 	w.text = strconv.AppendFloat(append(w.text, o.middle...), value, 'f', -1, 64)
 	w.text = append(append(w.text, o.tail...), w.separator)
