@@ -76,13 +76,13 @@ type Batch struct {
 	decide      func(*ledger.Ledger) error
 	metadata    []familyMetadata
 
-	floor      floorCache
-	kinds      map[*downsample.Fold]*kind
-	lastFold   *downsample.Fold
-	lastKind   *kind
-	set, data  []byte
-	names, ids []byte
-	record     []byte
+	floor     floorCache
+	kinds     map[*downsample.Fold]*kind
+	lastFold  *downsample.Fold
+	lastKind  *kind
+	set, data []byte
+	ids       []byte
+	record    []byte
 }
 
 type spelledSeries struct {

@@ -138,6 +138,7 @@ func (db *DB) sealFrozen(ctx context.Context) error {
 
 func (db *DB) sealLayer(ctx context.Context, l *layer) error {
 	started := time.Now()
+	l.head.Freeze()
 	if err := db.writeCheckpoint(l.id, l.checkpoint.entries); err != nil {
 		return err
 	}

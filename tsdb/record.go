@@ -3,6 +3,7 @@ package tsdb
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 	"github.com/rollcall-tsdb/rollcall/tsdb/head"
@@ -70,7 +71,8 @@ func applyExtras(a *head.Appender, e extras) {
 
 // makeRecord appends the samples to b.record.
 func (b *Batch) makeRecord(h *head.Head) {
-	b.names, b.ids = b.names[:0], b.ids[:0]
+	b.ids = b.ids[:0]
+	names := len(b.record)
 	var last int64
 	for _, r := range b.runs {
 		id := uint32(r.ref - 1)
@@ -80,7 +82,9 @@ func (b *Batch) makeRecord(h *head.Head) {
 		b.ids = binary.AppendUvarint(binary.AppendVarint(b.ids, int64(id)-last), uint64(r.count))
 		last = int64(id)
 	}
-	b.record = append(codec.AppendBytes(codec.AppendBytes(b.record, b.names), b.ids), b.samples.bytes...)
+	var size [binary.MaxVarintLen64]byte
+	b.record = slices.Insert(b.record, names, binary.AppendUvarint(size[:0], uint64(len(b.record)-names))...)
+	b.record = append(codec.AppendBytes(b.record, b.ids), b.samples.bytes...)
 	// A standby replica's spellings are worth knowing too, though none of its samples are kept.
 	for i := 0; b.decide != nil && i < len(b.series); i++ {
 		if s := &b.series[i]; s.idPlusOne == 0 && s.alias != (Alias{}) {
@@ -104,7 +108,7 @@ func (b *Batch) name(ref Ref, h *head.Head) uint32 {
 		id = h.Catalog.Add(set, Alias{})
 	}
 	if !h.Has(id) {
-		b.names = codec.AppendBytes(binary.AppendUvarint(b.names, uint64(id)), set)
+		b.record = codec.AppendBytes(binary.AppendUvarint(b.record, uint64(id)), set)
 	}
 	return id
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	// Sealing costs something for each series, so more series earn a larger head.
-	headBytesPerSeries = 112
+	headBytesPerSeries = 120
 	maxHeadBytes       = 2 << 30
 	// A log is about this much larger than its head, and its size bounds the time of a restart.
 	logBytesPerHeadByte = 8

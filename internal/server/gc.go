@@ -10,6 +10,9 @@ import (
 
 const (
 	minHeadroom = 10 << 20
+	// Garbage that raises the peak of a heap over smallHeap gets less room.
+	peakHeadroom = 3 << 20
+	smallHeap    = 48 << 20
 	// The runtime scales its own least heap size by the percentage too.
 	runtimeMinHeap = 4 << 20
 	// Of the memory budget, the runtime may have this share of what the program's code leaves.
@@ -24,7 +27,8 @@ const (
 //
 // By default the heap doubles between collections, as if all of it were costly
 // to mark. But most of ours is slabs without pointers, which cost nothing, so the
-// room for garbage follows the part that has pointers instead.
+// room for garbage follows the part that has pointers instead. That room is
+// free below the heap's peak, and so is narrowed only near it, as while a head is sealed.
 func PaceCollector(ctx context.Context, budget int64) {
 	if budget > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(int64(runtimeShare * float64(max(budget-codeBytes, budget/2)))))
@@ -39,10 +43,11 @@ func PaceCollector(ctx context.Context, budget int64) {
 		{Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
 	}
 	bytes := func(i int) uint64 { return samples[i].Value.Uint64() }
-	for {
+	for peak := uint64(smallHeap); ; {
 		collected := nextCollection()
 		metrics.Read(samples)
-		debug.SetGCPercent(gcPercent(bytes(0), bytes(1), bytes(2)+bytes(3)))
+		peak = max(peak, bytes(0))
+		debug.SetGCPercent(gcPercent(bytes(0), peak, bytes(1), bytes(2)+bytes(3)))
 		select {
 		case <-collected:
 		case <-ctx.Done():
@@ -53,8 +58,8 @@ func PaceCollector(ctx context.Context, budget int64) {
 
 // gcPercent returns the GOGC that gives the headroom we want. The runtime takes
 // that percentage of the live heap plus the roots: stacks and globals.
-func gcPercent(live, scannable, roots uint64) int {
-	headroom := max(minHeadroom, 2*scannable, live/8)
+func gcPercent(live, peak, scannable, roots uint64) int {
+	headroom := max(2*scannable, min(max(minHeadroom, live/8), peak-live+max(peakHeadroom, live/24)))
 	return max(1, int(100*headroom/max(live+roots, runtimeMinHeap)))
 }
 

@@ -9,18 +9,19 @@ import (
 	"time"
 )
 
-func TestHeadroomFollowsTheScannableHeap(t *testing.T) {
+func TestHeadroomFollowsTheScannableHeapAndNarrowsAtThePeak(t *testing.T) {
 	const mib = 1 << 20
 	for _, c := range []struct {
-		live, scannable uint64
-		want            int
+		live, peak, scannable uint64
+		want                  int
 	}{
-		{0, 0, 250},
-		{64 * mib, 2 * mib, 15},
-		{400 * mib, 100 * mib, 50},
-		{4000 * mib, 10 * mib, 12},
+		{0, smallHeap, 0, 250},
+		{64 * mib, 90 * mib, 2 * mib, 15},
+		{64 * mib, 64 * mib, 1 * mib, 4},
+		{400 * mib, 400 * mib, 100 * mib, 50},
+		{4000 * mib, 6000 * mib, 10 * mib, 12},
 	} {
-		if got := gcPercent(c.live, c.scannable, 0); got != c.want {
+		if got := gcPercent(c.live, c.peak, c.scannable, 0); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}

@@ -48,6 +48,10 @@ type fileWriter struct {
 	packed  []byte
 	hash    xxh3.Hasher
 	err     error
+
+	// These are of the frame that is being written.
+	start int64
+	sum   uint32
 }
 
 const writeSize = 256 << 10
@@ -75,7 +79,7 @@ func (w *fileWriter) writeThrough(data []byte) {
 // frame writes the concatenation of parts, and returns the frame's size.
 // Compressed bytes cannot be read in place, so they must save a good share.
 func (w *fileWriter) frame(compress bool, parts ...[]byte) int64 {
-	start, form := w.size, []byte{framePlain}
+	form := byte(framePlain)
 	if compress {
 		w.packed = w.packed[:0]
 		for _, part := range parts {
@@ -83,17 +87,30 @@ func (w *fileWriter) frame(compress bool, parts ...[]byte) int64 {
 		}
 		size := len(w.packed)
 		if w.packed = compressor().EncodeAll(w.packed, w.packed); len(w.packed)-size <= size*7/8 {
-			form[0], parts = frameZstd, [][]byte{w.packed[size:]}
+			form, parts = frameZstd, [][]byte{w.packed[size:]}
 		}
 	}
-	w.write(form)
-	sum := crc32.Checksum(form, castagnoli)
+	w.beginFrame(form)
+	w.addToFrame(parts...)
+	return w.endFrame()
+}
+
+func (w *fileWriter) beginFrame(form byte) {
+	w.start, w.sum = w.size, 0
+	w.addToFrame([]byte{form})
+}
+
+func (w *fileWriter) addToFrame(parts ...[]byte) {
 	for _, part := range parts {
 		w.write(part)
-		sum = crc32.Update(sum, castagnoli, part)
+		w.sum = crc32.Update(w.sum, castagnoli, part)
 	}
-	w.write(binary.LittleEndian.AppendUint32(nil, sum))
-	return w.size - start
+}
+
+// endFrame returns the frame's size.
+func (w *fileWriter) endFrame() int64 {
+	w.write(binary.LittleEndian.AppendUint32(nil, w.sum))
+	return w.size - w.start
 }
 
 func (w *fileWriter) finish() error {

@@ -282,11 +282,11 @@ func (w *Writer) writeTier(tier downsample.Tier) {
 // Finish indexes the series under their labels in view, and syncs the files.
 // The block is empty, and of no use, if its span is.
 func (w *Writer) Finish(view *index.View) (Meta, error) {
-	labels, err := view.Build(nil, w.ids)
+	labels, err := view.Draft(w.ids)
 	if err != nil {
 		return Meta{}, err
 	}
-	rest := codec.AppendBytes(codec.AppendBytes(nil, w.lifeIDs), w.lifeList)
+	rest := codec.AppendBytes(nil, w.lifeList)
 	for i := range w.tables {
 		w.tables[i].flush()
 		rest = codec.AppendBytes(rest, w.tables[i].directory)
@@ -295,11 +295,7 @@ func (w *Writer) Finish(view *index.View) (Meta, error) {
 		w.days[end].flush()
 		rest = codec.AppendBytes(binary.AppendVarint(rest, end), w.days[end].directory)
 	}
-	digest, form := xxh3.Hash128(labels), byte(indexWhole)
-	if w.meta.Compacted && !w.OneOfMany && len(labels)+len(rest) <= maxCompressedContents {
-		labels, form = view.Outline(labels[:0], w.ids), indexOutline
-	}
-	size := w.roll.frame(form == indexOutline, binary.AppendUvarint([]byte{form}, uint64(len(labels))), labels, rest)
+	digest, size := w.writeContents(view, labels, binary.AppendUvarint(nil, uint64(len(w.lifeIDs))), w.lifeIDs, rest)
 	w.roll.write(append(binary.LittleEndian.AppendUint64(nil, uint64(size)), magic...))
 
 	w.meta.IndexDigest = [2]uint64{digest.Hi, digest.Lo}
@@ -307,4 +303,32 @@ func (w *Writer) Finish(view *index.View) (Meta, error) {
 	err = errors.Join(w.raw.finish(), w.roll.finish())
 	w.meta.Digests = [...]string{spellDigest(w.raw.hash.Sum128()), spellDigest(w.roll.hash.Sum128())}
 	return w.meta, err
+}
+
+// writeContents writes the frame that has the index and then the rest. It returns the index's digest and the frame's size.
+func (w *Writer) writeContents(view *index.View, labels *index.Draft, rest ...[]byte) (digest xxh3.Uint128, size int64) {
+	hash, whole := xxh3.New(), labels.Size()
+	for _, part := range rest {
+		whole += len(part)
+	}
+	if w.meta.Compacted && !w.OneOfMany && whole <= maxCompressedContents {
+		for part := range labels.Parts {
+			_, _ = hash.Write(part)
+		}
+		outline := codec.AppendBytes([]byte{indexOutline}, view.Outline(nil, w.ids))
+		return hash.Sum128(), w.roll.frame(true, append([][]byte{outline}, rest...)...)
+	}
+	w.roll.beginFrame(framePlain)
+	w.roll.addToFrame(binary.AppendUvarint([]byte{indexWhole}, uint64(labels.Size())))
+	for part := range labels.Parts {
+		_, _ = hash.Write(part)
+		w.roll.addToFrame(part)
+	}
+	w.roll.addToFrame(rest...)
+	return hash.Sum128(), w.roll.endFrame()
+}
+
+// Expect makes room for so many series, which saves the garbage of growing.
+func (w *Writer) Expect(series int) {
+	w.ids, w.lifeIDs = slices.Grow(w.ids, series), slices.Grow(w.lifeIDs, 4*series)
 }

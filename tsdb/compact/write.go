@@ -58,6 +58,9 @@ func Shares(h *head.Head) ([]Share, error) {
 		}
 		for at := 0; at < len(times); {
 			end := Partition(times[at]).Hi
+			if len(byEnd) == 0 {
+				byEnd[end] = all[:0] // Most often it has them all, and it never overtakes the visit.
+			}
 			byEnd[end], at = append(byEnd[end], uint32(id)), downsample.Seek(times, at, end)
 		}
 	})
@@ -76,6 +79,7 @@ func write(ctx context.Context, fs vfs.FS, id uint64, compacted bool, names *ind
 	}
 	defer func() { err = errors.Join(err, w.Close()) }()
 	names.Sort(ids)
+	w.Expect(len(ids))
 	for _, id := range ids {
 		if err := ctx.Err(); err != nil {
 			return block.Meta{}, err

@@ -49,15 +49,15 @@ func (h *Head) Review(since, present int64) Subset {
 	c := h.Catalog
 	stopped := Subset{roaring.New(), c.Size().Series}
 	for id := range uint32(stopped.of) {
-		s := h.find(id)
+		_, life := h.look(id)
 		if int(id) == len(c.lastSeen) {
-			if c.lastSeen = append(c.lastSeen, 0); s == nil {
+			if c.lastSeen = append(c.lastSeen, 0); life.Empty() {
 				c.lastSeen[id] = math.MaxInt32
 			}
 		}
 		seen := int64(c.lastSeen[id])
-		if s != nil {
-			seen = max(seen, h.life(s).Hi/minute)
+		if !life.Empty() {
+			seen = max(seen, life.Hi/minute)
 		}
 		if c.lastSeen[id] = int32(min(seen, present/minute)); seen < since/minute {
 			stopped.IDs.Add(id)

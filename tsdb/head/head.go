@@ -53,6 +53,7 @@ type Head struct {
 
 	mu          sync.RWMutex
 	pages       []*[seriesPerPage]series
+	frozen      []*frozenPage // each takes the place of a page
 	cells       cells
 	span        downsample.Span
 	origin      int64 // the time of its first sample, from which each stream begins
@@ -79,7 +80,7 @@ func (h *Head) Stats() Stats {
 	return Stats{h.span, h.active, int(h.cells.next), int(h.cells.next) + int(unsafe.Sizeof(series{}))*h.active + 32*h.attachments}
 }
 
-// find returns a series that has samples, or nil.
+// find returns a series that has samples and is not frozen, or nil.
 func (h *Head) find(id uint32) *series {
 	if page := id / seriesPerPage; int(page) < len(h.pages) && h.pages[page] != nil {
 		if s := &h.pages[page][id%seriesPerPage]; s.first != 0 {
@@ -92,21 +93,31 @@ func (h *Head) find(id uint32) *series {
 // Has reports whether a series has samples. Only the writer may ask.
 func (h *Head) Has(id uint32) bool { return h.find(id) != nil }
 
-// life may overstate the end of a series that had late samples, which saves each series a field.
-func (h *Head) life(s *series) raw.Life {
-	span := downsample.Span{Lo: s.minT - 1, Hi: s.lastT + int64(s.late)}
-	if s.flags&unordered != 0 {
+func (s *series) span() downsample.Span {
+	return downsample.Span{Lo: s.minT - 1, Hi: s.lastT + int64(s.late)}
+}
+
+// look returns a series' stream and the span of its samples, which is empty if it has none.
+// It may overstate the end of a series that had late samples, which saves each series a field.
+func (h *Head) look(id uint32) (stream Stream, span downsample.Span) {
+	if s := h.find(id); s != nil {
+		stream, span = s.Stream, s.span()
+	} else if page := id / seriesPerPage; int(page) < len(h.frozen) && h.frozen[page] != nil {
+		s := &h.frozen[page][id%seriesPerPage]
+		stream, span = s.Stream, downsample.Span{Lo: h.span.Lo + int64(s.lo), Hi: h.span.Lo + int64(s.hi)}
+	}
+	if stream.flags&unordered != 0 {
 		span.Hi = h.span.Hi
 	}
-	return raw.Life{Span: span, RolledThrough: downsample.Never, Traits: raw.Traits(s.flags &^ unordered)}
+	return stream, span
 }
 
 // HasWithin reports whether a series may have samples within a span.
 func (h *Head) HasWithin(id uint32, span downsample.Span) bool {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	s := h.find(id)
-	return s != nil && h.life(s).Overlaps(span)
+	_, life := h.look(id)
+	return life.Overlaps(span)
 }
 
 // Visit passes the position of each of ids, counted from first, that may have
@@ -115,10 +126,8 @@ func (h *Head) Visit(ids []uint32, first uint32, span downsample.Span, do func(i
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for i, id := range ids {
-		if s := h.find(first + id); s != nil {
-			if life := h.life(s); life.Overlaps(span) {
-				do(i, life, s.Stream)
-			}
+		if stream, life := h.look(first + id); life.Overlaps(span) {
+			do(i, raw.Life{Span: life, RolledThrough: downsample.Never, Traits: raw.Traits(stream.flags &^ unordered)}, stream)
 		}
 	}
 }
@@ -127,5 +136,6 @@ func (h *Head) Visit(ids []uint32, first uint32, span downsample.Span, do func(i
 func (h *Head) Stream(id uint32) Stream {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.find(id).Stream
+	stream, _ := h.look(id)
+	return stream
 }

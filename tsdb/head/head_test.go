@@ -77,5 +77,7 @@ func TestSamplesComeBackBitForBit(t *testing.T) {
 			}
 		}
 		check("as written")
+		h.Freeze()
+		check("frozen")
 	}
 }

@@ -19,10 +19,32 @@ const (
 )
 
 // Build appends to dst an index of the given series, numbered in that order.
+func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {
+	draft, err := v.Draft(ids)
+	if err != nil {
+		return nil, err
+	}
+	dst = slices.Grow(dst, draft.Size())
+	for part := range draft.Parts {
+		dst = append(dst, part...)
+	}
+	return dst, nil
+}
+
+// A Draft is an index that has been measured, and can be written a part at a time.
 //
 // The store's memory is at its greatest meanwhile. So the series are read
-// several times, to measure and then to fill, rather than copied.
-func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {
+// several times, to measure and then to write, rather than copied.
+type Draft struct{ lists [4]draftList }
+
+// A draftList has n items, which take so many bytes.
+type draftList struct {
+	n, bytes   int
+	appendItem func(dst []byte, i int) []byte
+}
+
+// Draft begins an index of the given series, numbered in that order.
+func (v *View) Draft(ids []uint32) (*Draft, error) {
 	r := v.rank(ids)
 	postings, seriesBytes, err := r.postings(ids)
 	if err != nil {
@@ -37,37 +59,61 @@ func (v *View) Build(dst []byte, ids []uint32) ([]byte, error) {
 		}
 		valueBytes += len(value)
 	}
-	size := nameBytes + valueBytes + len(postings.text) + seriesBytes
-	if size > math.MaxUint32 {
+	if nameBytes+valueBytes+len(postings.text)+seriesBytes > math.MaxUint32 {
 		return nil, errors.New("an index cannot hold more than 4 GiB of labels")
 	}
-
-	dst = slices.Grow(dst, 64+size+4*(len(names)+2*len(r.sorted)+len(ids)))
-	dst = appendList(dst, len(names), nameBytes, func(dst []byte, i int) []byte { return append(dst, names[i]...) })
-	dst = appendList(dst, len(r.sorted), valueBytes, func(dst []byte, rank int) []byte {
-		_, value, _ := CutPair(v.pairs.at(r.sorted[rank]))
-		return append(dst, value...)
-	})
-	dst = appendList(dst, len(r.sorted), len(postings.text), func(dst []byte, rank int) []byte {
-		return append(dst, postings.at(uint32(rank))...)
-	})
 	var ranks []uint32
-	return appendList(dst, len(ids), seriesBytes, func(dst []byte, i int) []byte {
-		ranks = r.appendRanks(ranks[:0], ids[i])
-		return appendGaps(dst, ranks)
-	}), nil
+	return &Draft{[...]draftList{
+		{len(names), nameBytes, func(dst []byte, i int) []byte { return append(dst, names[i]...) }},
+		{len(r.sorted), valueBytes, func(dst []byte, rank int) []byte {
+			_, value, _ := CutPair(v.pairs.at(r.sorted[rank]))
+			return append(dst, value...)
+		}},
+		{len(r.sorted), len(postings.text), func(dst []byte, rank int) []byte { return append(dst, postings.at(uint32(rank))...) }},
+		{len(ids), seriesBytes, func(dst []byte, i int) []byte {
+			ranks = r.appendRanks(ranks[:0], ids[i])
+			return appendGaps(dst, ranks)
+		}},
+	}}, nil
 }
 
-// appendList appends a list, led by its size, of n items that take so many bytes.
-func appendList(dst []byte, n, size int, appendItem func(dst []byte, i int) []byte) []byte {
-	dst = binary.LittleEndian.AppendUint32(binary.AppendUvarint(dst, uint64(4+4*n+size)), uint32(n))
-	ends := len(dst)
-	dst = append(dst, make([]byte, 4*n)...)
-	for i := range n {
-		dst = appendItem(dst, i)
-		binary.LittleEndian.PutUint32(dst[ends+4*i:], uint32(len(dst)-ends-4*n))
+// appendHeader appends the list's size and count.
+func (l *draftList) appendHeader(dst []byte) []byte {
+	return binary.LittleEndian.AppendUint32(binary.AppendUvarint(dst, uint64(4+4*l.n+l.bytes)), uint32(l.n))
+}
+
+// Size returns the bytes of the index.
+func (d *Draft) Size() (size int) {
+	for _, l := range d.lists {
+		size += len(l.appendHeader(nil)) + 4*l.n + l.bytes
 	}
-	return dst
+	return size
+}
+
+// Parts yields the bytes of the index. Each part is valid until the next.
+func (d *Draft) Parts(yield func([]byte) bool) {
+	const partSize = 32 << 10
+	var part, item []byte
+	for _, l := range d.lists {
+		part = l.appendHeader(part)
+		// Where each item ends comes before all of them.
+		for i, end := 0, 0; i < 2*l.n; i++ {
+			if i < l.n {
+				item = l.appendItem(item[:0], i)
+				end += len(item)
+				part = binary.LittleEndian.AppendUint32(part, uint32(end))
+			} else {
+				part = l.appendItem(part, i-l.n)
+			}
+			if len(part) >= partSize {
+				if !yield(part) {
+					return
+				}
+				part = part[:0]
+			}
+		}
+	}
+	yield(part)
 }
 
 // invert returns the gaps between each pair's series, and the bytes of those between each series' pairs.
@@ -103,24 +149,27 @@ func uvarintSize(n uint32) int { return (bits.Len32(n|1) + 6) / 7 }
 // postings is invert with each pair's series in their stored form.
 func (r *ranking) postings(ids []uint32) (stored keys, seriesBytes int, err error) {
 	byPair, seriesBytes := r.invert(ids)
-	out := bytes.NewBuffer(make([]byte, 0, len(byPair.text)+len(r.sorted)))
-	bitmap := roaring.New()
-	var series []uint32
+	var out bytes.Buffer
+	bitmap, series := roaring.New(), make([]uint32, 0, 1024)
 	start := 0
 	for rank, end := range byPair.ends {
 		few := gaps(byPair.text[start:end])
+		bitmap.Clear()
 		series, start = series[:0], end
 		for id := range few.all {
+			if len(series) == cap(series) {
+				bitmap.AddMany(series)
+				series = series[:0]
+			}
 			series = append(series, uint32(id))
 		}
-		if len(series) <= maxGaps {
+		if bitmap.IsEmpty() && len(series) <= maxGaps {
 			out.Write(append(append(out.AvailableBuffer(), postingsGaps), few...))
 		} else {
-			bitmap.Clear()
 			bitmap.AddMany(series)
 			bitmap.RunOptimize()
-			out.Write(binary.LittleEndian.AppendUint32(append(out.AvailableBuffer(), postingsBitmap), series[0]))
-			if _, err := bitmap.WriteTo(out); err != nil {
+			out.Write(binary.LittleEndian.AppendUint32(append(out.AvailableBuffer(), postingsBitmap), bitmap.Minimum()))
+			if _, err := bitmap.WriteTo(&out); err != nil {
 				return keys{}, 0, err
 			}
 		}

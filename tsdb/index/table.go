@@ -59,19 +59,21 @@ func (k *keys) at(id uint32) []byte {
 // An interner numbers distinct byte strings from 0.
 type interner struct {
 	keys
-	// Each slot holds 32 bits of a key's hash above its ID plus one.
-	slots []uint64
+	// Each slot holds a key's ID plus one, below those bits of its hash that do not choose the slot.
+	slots []uint32
 }
 
 // The seed keeps senders from choosing labels that share a slot.
 var seed = randomSeed()
 
+func (in *interner) mask() uint32 { return uint32(len(in.slots) - 1) }
+
 // slot returns where a key is, or belongs, and the part of its hash that is kept there.
-func (in *interner) slot(key []byte) (slot *uint64, hash uint64) {
-	hash, mask := xxh3.HashSeed(key, seed)>>32, uint64(len(in.slots)-1)
-	for at := hash & mask; ; at = (at + 1) & mask {
-		if slot = &in.slots[at]; *slot == 0 || *slot>>32 == hash && string(in.at(uint32(*slot)-1)) == string(key) {
-			return slot, hash
+func (in *interner) slot(key []byte) (slot *uint32, tag uint32) {
+	hash, mask := uint32(xxh3.HashSeed(key, seed)), in.mask()
+	for at, tag := hash&mask, hash&^mask; ; at = (at + 1) & mask {
+		if slot = &in.slots[at]; *slot == 0 || *slot&^mask == tag && string(in.at(*slot&mask-1)) == string(key) {
+			return slot, tag
 		}
 	}
 }
@@ -81,35 +83,28 @@ func (in *interner) find(key []byte) (id uint32, ok bool) {
 		return 0, false
 	}
 	slot, _ := in.slot(key)
-	return uint32(*slot) - 1, *slot != 0
+	return *slot&in.mask() - 1, *slot != 0
 }
 
 func (in *interner) intern(key []byte) uint32 {
 	if len(in.ends) >= len(in.slots)*3/4 {
 		in.grow()
 	}
-	slot, hash := in.slot(key)
+	slot, tag := in.slot(key)
 	if *slot == 0 {
 		in.text = append(in.text, key...)
 		in.ends = append(in.ends, len(in.text))
-		*slot = hash<<32 | uint64(len(in.ends))
+		*slot = tag | uint32(len(in.ends))
 	}
-	return uint32(*slot) - 1
+	return *slot&in.mask() - 1
 }
 
 func (in *interner) grow() {
-	slots := make([]uint64, max(64, 2*len(in.slots)))
-	mask := uint64(len(slots) - 1)
-	for _, slot := range in.slots {
-		if slot != 0 {
-			at := slot >> 32 & mask
-			for slots[at] != 0 {
-				at = (at + 1) & mask
-			}
-			slots[at] = slot
-		}
+	in.slots = make([]uint32, max(64, 2*len(in.slots)))
+	for id := range uint32(len(in.ends)) {
+		slot, tag := in.slot(in.at(id))
+		*slot = tag | (id + 1)
 	}
-	in.slots = slots
 }
 
 // A Table numbers label sets from 0, and keeps each distinct pair once. It is
