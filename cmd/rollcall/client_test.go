@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/prompb"
 
+	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 	"github.com/rollcall-tsdb/rollcall/internal/config"
 	"github.com/rollcall-tsdb/rollcall/internal/server"
 )
@@ -34,10 +35,15 @@ func newStore(t *testing.T) *store { return openStore(t, t.TempDir(), "") }
 
 // openStore starts a server on a folder, with the text of a configuration.
 func openStore(t *testing.T, data, settings string) *store {
+	return openNode(t, data, settings, nil)
+}
+
+// openNode is openStore for a configuration that may have a cluster.
+func openNode(t *testing.T, data, settings string, shared bucket.Bucket) *store {
 	s := &store{t: t, data: data}
 	parsed, err := config.Parse([]byte(settings))
 	check(t, err)
-	s.Server, err = server.Start(t.Context(), server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: parsed, Logger: slog.New(slog.DiscardHandler)})
+	s.Server, err = server.Start(t.Context(), server.Options{DataDir: s.data, Listen: "127.0.0.1:0", Config: parsed, Bucket: shared, Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(t.Context())
