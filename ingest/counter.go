@@ -24,9 +24,9 @@ var storedPlain = ledger.Value{math.MaxUint64}
 
 // decideCounter turns an input's rise since its last sample into an event.
 func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
-	reading := ledger.Value{uint64(p.t), math.Float64bits(p.v)}
+	reading := ledger.Value{uint64(p.t) | uint64(w.policy.generation)<<generationShift, math.Float64bits(p.v)}
 	last, known := l.Get(p.key)
-	lastT, lastV := int64(last[0]), math.Float64frombits(last[1])
+	lastT, lastV := int64(last[0]&(1<<generationShift-1)), math.Float64frombits(last[1])
 	rise, c := p.v, &w.counters[p.more]
 	switch start := c.start; {
 	case known && last == storedPlain, !known && !c.isBornAtZero(p.t):
@@ -34,6 +34,8 @@ func (w *Writer) decideCounter(l *ledger.Ledger, p *pending) error {
 	case known && p.t <= lastT:
 		w.result.Outdated++
 		return nil
+	case known && w.policy.generation-uint16(last[0]>>generationShift) > 1:
+		known, rise = false, 0
 	case known && p.v >= lastV && (start <= lastT || start >= p.t):
 		rise -= lastV
 	}

@@ -92,7 +92,9 @@ const logInterval = 10 * time.Second
 type Options struct {
 	Settings
 	// Shards take all that is written. The database must then be a front.
-	Shards     Shards
+	Shards Shards
+	// IsShard is set for an Ingester that is among another's Shards.
+	IsShard    bool
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 }
@@ -101,6 +103,7 @@ type Options struct {
 type Ingester struct {
 	db             *tsdb.DB
 	shards         Shards
+	isShard        bool
 	receivers      sync.Pool
 	policy         atomic.Pointer[policy]
 	targets        targets
@@ -123,7 +126,7 @@ func New(db *tsdb.DB, opts Options) *Ingester {
 	duplicates := counter("rollcall_ingest_duplicates_total", "Events that had been counted before.", "protocol")
 	standby := counter("rollcall_ingest_standby_samples_total", "Samples of a standby replica, which were not stored.", "protocol")
 	in := &Ingester{
-		db: db, shards: opts.Shards,
+		db: db, shards: opts.Shards, isShard: opts.IsShard,
 		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		failedRequests: counter("rollcall_ingest_failed_requests_total",
 			"Write requests that failed as a whole, by HTTP status.", "protocol", "code"),

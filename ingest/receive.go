@@ -12,7 +12,6 @@ import (
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
-	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/ledger"
 )
 
@@ -99,17 +98,7 @@ func (rc *receiver) series(number uint64) (ref tsdb.Ref, ok bool) {
 		return tsdb.NoRef, false
 	}
 	if rc.refs[number] == tsdb.NoRef {
-		s := rc.spellings[number]
-		rc.refs[number] = rc.batch.Spelled(rc.aliases[number], s)
-		if rc.policy.followsCounters && s.IsPlain() {
-			rc.texts = rc.texts[:0]
-			for rest := s.Set; len(rest) > 0; {
-				var name, value string
-				name, value, rest = index.CutPair(rest)
-				rc.texts = append(rc.texts, []byte(name), []byte(value))
-			}
-			rc.plainInputs = append(rc.plainInputs, rc.key(keyInput, rc.texts...))
-		}
+		rc.refs[number] = rc.batch.Spelled(rc.aliases[number], rc.spellings[number])
 	}
 	return rc.refs[number], true
 }

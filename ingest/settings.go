@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
@@ -37,6 +36,7 @@ type policy struct {
 	// counterRules spells the rules up to the last counter's, or is nil. While they
 	// stay the same, an input that has not been seen has not been sent.
 	counterRules []byte
+	generation   uint16 // of those rules, in a shard
 	// followsCounters is set if an earlier policy may have left inputs in the ledger.
 	followsCounters   bool
 	maxIDs, maxInputs int
@@ -57,12 +57,6 @@ func newPolicy(s Settings, limits tsdb.Limits) *policy {
 	if p.replicas.Target == nil {
 		p.replicas.Target = []string{"cluster", "job", "instance"}
 	}
-	spelled := []byte(s.Replicas.Label)
-	for _, r := range s.Rules {
-		if spelled = fmt.Appendln(spelled, r.Match, r.Kind); r.Kind == downsample.KindCounter {
-			p.counterRules = spelled
-		}
-	}
 	for format := range p.seeds {
 		p.seeds[format] = rand.Uint64()
 	}
@@ -75,6 +69,10 @@ func (p *policy) followsTargets() bool { return p.replicas.Label != "" || p.coun
 // Reload changes the settings, from each writer's next batch on.
 func (in *Ingester) Reload(s Settings) {
 	p := newPolicy(s, in.db.Limits())
+	p.counterRules = spellCounterRules(s, in.isShard || in.shards != nil)
+	if in.isShard {
+		p.generation = in.countGeneration(p.counterRules)
+	}
 	_, inputs := in.db.Remembered()
 	p.followsCounters = inputs > 0
 	in.policy.Store(p)

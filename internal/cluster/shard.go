@@ -73,7 +73,7 @@ func (n *Node) openShard(ctx context.Context, s *shard, logger *slog.Logger) (er
 	if err != nil {
 		return errors.Join(err, s.folder.Close())
 	}
-	s.ingester = ingest.New(s.db, ingest.Options{Logger: logger})
+	s.ingester = ingest.New(s.db, ingest.Options{Settings: n.settings.Load().Settings, IsShard: true, Logger: logger})
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -103,6 +104,26 @@ func TestNodesTellWhenTheirRulesDiffer(t *testing.T) {
 	if err := second.Reload(config.Default()); err == nil || !strings.Contains(err.Error(), "needs a restart") {
 		t.Errorf("leaving by a reload gives %v", err)
 	}
+}
+
+func TestACounterThatMovesAmongShardsCountsNoRiseTwice(t *testing.T) {
+	c := newSite(t)
+	s := c.start("")
+	const byPath, bare = "rollups: [{match: requests, kind: counter, unique: [user]}]", "rollups: [{match: requests, kind: counter, keep: []}]"
+	// Each stretch is level at its ends, and follows the last without a break.
+	configurations := []string{byPath, bare, byPath, "", byPath, bare}
+	for i, configuration := range configurations {
+		if err := s.Reload(c.options(configuration).Config); err != nil {
+			t.Fatal(err)
+		}
+		start := longAgo.Add(time.Duration(10*i)*time.Minute - time.Second)
+		readings := scrapes(start, 10*time.Minute, 30*time.Second, func(elapsed float64) float64 { return float64(1000+10*i) + 10*min(1, math.Floor(elapsed/300)) })
+		for path := range 10 {
+			s.write(series(readings, "__name__", "requests", "job", "web", "path", fmt.Sprint(path), "user", "ann"))
+		}
+	}
+	steps := grid{longAgo.Add(10 * time.Minute), 10 * time.Minute, len(configurations)}
+	s.expectTable("round(sum(increase(requests[10m])), 20)", steps, table{"{}": repeated("100", len(configurations))})
 }
 
 // carelessBucket is one whose server ignores conditions.
