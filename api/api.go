@@ -99,8 +99,8 @@ func (a *API) SetQueryOptions(opts promql.Options) {
 		maxMemory: opts.MaxMemory,
 		engine:    promql.NewEngine(a.opts.DB, opts),
 		remote: remoteread.Handler(a.opts.Store.RemoteQuerier, remoteread.Options{
-			// Samples are held as structs, as a message and compressed.
 			MaxSampleBytes: int(opts.MaxMemory / 8),
+			NewClaim:       a.opts.DB.NewClaim,
 			Logger:         a.opts.Logger,
 		}),
 	})

@@ -35,7 +35,7 @@ func (p *params) checkSteps(r promql.Request) {
 	}
 }
 
-// run evaluates a request, and cuts its value to a limit on series.
+// run evaluates a request, and cuts its value to a limit on series. The caller must release the result.
 func (a *API) run(ctx context.Context, request promql.Request, limit int) (*promql.Result, error) {
 	request.Lookback = max(0, request.Lookback)
 	result, err := a.engine().Query(ctx, request)
@@ -71,6 +71,7 @@ func (a *API) evaluate(c *call, request promql.Request) error {
 	if err != nil {
 		return err
 	}
+	defer result.Release()
 	c.notes = result.Annotations
 	c.respond(func(out *promjson.Writer) {
 		out.Raw(`{"resultType":`)

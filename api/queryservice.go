@@ -62,6 +62,7 @@ func (s queryService) answer(ctx context.Context, request promql.Request, limit 
 	if err != nil {
 		return nil, err
 	}
+	defer result.Release()
 	value := result.Value
 	reply := &rollcallv1.QueryResponse{ResultType: string(value.Type())}
 	reply.Warnings, reply.Infos = result.Annotations.AsStrings(request.Query, maxAnnotations, maxAnnotations)

@@ -57,7 +57,7 @@ func (s *scanner) eachWindow(series int, do func(step int, times []int64, values
 			return err
 		}
 		if int64(samples.Len())*bytesPerPoint > s.engine.opts.MaxMemory {
-			return s.outOfMemory()
+			return outOfMemory(s.engine.opts.MaxMemory)
 		}
 		times, values := samples.T, samples.V
 		if samples.MayBeStale {

@@ -169,7 +169,7 @@ func (d surveyed) survey(s *scan) error {
 // operand evaluates that of an aggregation as if it were a query of its own.
 func (o *owner) operand(at place, done *scan) (*table, error) {
 	// Rewriting would spoil the nodes that later requests name.
-	query, statement, err := o.parse(o.request)
+	statement, err := o.parse(o.request)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (o *owner) operand(at place, done *scan) (*table, error) {
 	if err := o.rewrite(&statement.Expr, g); err != nil || o.tableOf(statement.Expr) != nil {
 		return o.tableOf(statement.Expr), err
 	}
-	value, err := o.evaluate(query)
+	value, err := o.evaluate(statement)
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func (s sorted) Select(ctx context.Context, _ bool, hints *storage.SelectHints, 
 }
 
 func (o oracle) query(t *testing.T, r Request) *upstream.Result {
-	query, err := (&Engine{upstream: o.engine}).prepare(t.Context(), r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
+	query, err := prepare(t.Context(), o.engine, r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
 		q, err := o.storage.Querier(mint, maxt)
 		return sorted{q}, err
 	}))

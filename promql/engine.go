@@ -49,10 +49,11 @@ type Options struct {
 
 // An Engine answers queries. It is safe for concurrent use.
 type Engine struct {
-	db       *tsdb.DB
-	opts     Options
-	parser   parser.Parser
-	upstream *upstream.Engine
+	db     *tsdb.DB
+	opts   Options
+	parser parser.Parser
+	// allowances are Prometheus's engines, by their limits on memory.
+	allowances []allowance
 	// A query holds a place in admitted while it waits or runs, and one in running while it runs.
 	admitted, running chan struct{}
 	// answering has places of its own for work on other engines' queries, which hold theirs while they wait for it.
@@ -80,10 +81,10 @@ func NewEngine(db *tsdb.DB, opts Options) *Engine {
 		admitted:  make(chan struct{}, opts.MaxConcurrent*(1+waitingPerSlot)),
 		running:   make(chan struct{}, opts.MaxConcurrent),
 		answering: make(chan struct{}, opts.MaxConcurrent),
-		upstream: upstream.NewEngine(upstream.EngineOpts{
+		// Some of the memory that queries share must be left for the series that an engine reads.
+		allowances: newAllowances(upstream.EngineOpts{
 			Logger:                   opts.Logger,
 			Parser:                   p,
-			MaxSamples:               int(opts.MaxMemory / bytesPerPoint),
 			Timeout:                  opts.Timeout,
 			LookbackDelta:            opts.Lookback,
 			NoStepSubqueryIntervalFn: func(int64) int64 { return defaultSubqueryStep.Milliseconds() },
@@ -91,7 +92,7 @@ func NewEngine(db *tsdb.DB, opts Options) *Engine {
 			EnableNegativeOffset:     true,
 			EnableDelayedNameRemoval: opts.experimental,
 			UseStartTimestamps:       opts.experimental,
-		}),
+		}, min(opts.MaxMemory, db.Limits().QueryBytes/4*3)),
 	}
 }
 
@@ -109,7 +110,12 @@ type Result struct {
 	Value       parser.Value
 	Annotations annotations.Annotations
 	Stats       Stats
+
+	memory *view.Claim
 }
+
+// Release gives the answer's memory back to other queries, once the caller is done with it.
+func (r *Result) Release() { r.memory.Release() }
 
 // Stats tell where an answer came from.
 type Stats struct {
@@ -172,7 +178,7 @@ func (e *Engine) Admit(ctx context.Context) (_ context.Context, leave func(), er
 	}
 }
 
-// Query answers a query. It stops when ctx ends, or at the engine's timeout.
+// Query answers a query. It stops when ctx ends, or at the engine's timeout. The caller must release the result.
 func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
 	arrived := time.Now()
 	ctx, leave, err := e.Admit(ctx)
@@ -201,7 +207,7 @@ func (e *Engine) Query(ctx context.Context, r Request) (*Result, error) {
 	return result, nil
 }
 
-func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
+func (e *Engine) run(ctx context.Context, r Request) (result *Result, err error) {
 	if r.Step == 0 {
 		r.End = r.Start
 	}
@@ -212,9 +218,15 @@ func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, snapshot.Close()) }()
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, snapshot.Close())
+		} else {
+			result.memory, err = snapshot.CloseKeeping(sizeOf(result.Value))
+		}
+	}()
 	p := e.newPlanner(ctx, snapshot)
-	query, statement, err := p.parse(r)
+	statement, err := p.parse(r)
 	if err != nil {
 		return nil, err
 	}
@@ -233,43 +245,26 @@ func (e *Engine) run(ctx context.Context, r Request) (_ *Result, err error) {
 	}
 	if t := p.tableOf(statement.Expr); t != nil && !e.opts.experimental {
 		value, err := p.answer(t, r.Step == 0)
-		return &Result{value, p.annotations, p.stats}, err
+		return &Result{Value: value, Annotations: p.annotations, Stats: p.stats}, err
 	}
-	value, err := p.evaluate(query)
-	return &Result{value, p.annotations, p.stats}, err
+	value, err := p.evaluate(statement)
+	return &Result{Value: value, Annotations: p.annotations, Stats: p.stats}, err
 }
 
-// parse returns a query that reads from the planner's source.
-func (p *planner) parse(r Request) (upstream.Query, *parser.EvalStmt, error) {
-	query, err := p.engine.prepare(p.ctx, r, storage.QueryableFunc(func(mint, maxt int64) (storage.Querier, error) {
-		return p.source.querier(mint, maxt), nil
-	}))
+func (p *planner) parse(r Request) (*parser.EvalStmt, error) {
+	query, err := prepare(p.ctx, p.engine.allowances[0].engine(), r, nil)
 	if err != nil {
-		return nil, nil, badQueryError{err}
+		return nil, badQueryError{err}
 	}
 	statement := query.Statement().(*parser.EvalStmt)
 	p.lookback = statement.LookbackDelta.Milliseconds()
-	return query, statement, nil
+	return statement, nil
 }
 
-// evaluate leaves what remains of a rewritten query to Prometheus's engine.
-func (p *planner) evaluate(query upstream.Query) (parser.Value, error) {
-	if err := p.handOver(); err != nil {
-		return nil, err
-	}
-	// The query is not closed: that would hand the answer's points to a pool while the caller reads them.
-	result := query.Exec(p.ctx)
-	if tooMany := upstream.ErrTooManySamples(""); errors.As(result.Err, &tooMany) {
-		return nil, fmt.Errorf("%w: %w", p.outOfMemory(), result.Err)
-	}
-	p.annotations.Merge(result.Warnings)
-	return result.Value, result.Err
-}
-
-func (e *Engine) prepare(ctx context.Context, r Request, q storage.Queryable) (upstream.Query, error) {
+func prepare(ctx context.Context, engine *upstream.Engine, r Request, q storage.Queryable) (upstream.Query, error) {
 	opts := upstream.NewPrometheusQueryOpts(false, r.Lookback, nil)
 	if r.Step == 0 {
-		return e.upstream.NewInstantQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start))
+		return engine.NewInstantQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start))
 	}
-	return e.upstream.NewRangeQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start), time.UnixMilli(r.End), time.Duration(r.Step)*time.Millisecond)
+	return engine.NewRangeQuery(ctx, q, opts, r.Query, time.UnixMilli(r.Start), time.UnixMilli(r.End), time.Duration(r.Step)*time.Millisecond)
 }

@@ -30,7 +30,7 @@ func (s *scanner) finishHistograms(series int, f *function, out []float64) ([]*h
 		return nil, err
 	}
 	if int64(len(thinned.H))*bytesPerHistogram > s.engine.opts.MaxMemory {
-		return nil, s.outOfMemory()
+		return nil, outOfMemory(s.engine.opts.MaxMemory)
 	}
 	all := upstream.Series{Metric: s.selection.Labels(series, nil, &s.builder)}
 	// histogramsBefore[i] and floatsBefore[i] count the points made of the first i samples.

@@ -89,11 +89,11 @@ func checkSubqueries(node parser.Node, g grid) error {
 // reserve counts bytes against the query's memory, and that of all queries.
 func (p *planner) reserve(bytes int) error {
 	if p.memory.Add(int64(bytes)) > p.engine.opts.MaxMemory {
-		return p.outOfMemory()
+		return outOfMemory(p.engine.opts.MaxMemory)
 	}
 	return p.snapshot.Memory.Take(bytes)
 }
 
-func (p *planner) outOfMemory() error {
-	return fmt.Errorf("the query needs more than its limit of %d bytes of memory: select fewer series or use a longer step", p.engine.opts.MaxMemory)
+func outOfMemory(limit int64) error {
+	return fmt.Errorf("the query needs more than its limit of %d bytes of memory: select fewer series or use a longer step", limit)
 }

@@ -69,7 +69,7 @@ func (o *owner) begin(w *wire) error {
 	if o.request.carry(w); w.err() != nil || o.request.Query == "" {
 		return w.err()
 	}
-	_, statement, err := o.parse(o.request)
+	statement, err := o.parse(o.request)
 	if err == nil {
 		o.nodes = nodesOf(statement.Expr)
 	}

@@ -2,6 +2,7 @@ package promql
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
@@ -44,7 +45,7 @@ func (s *scriptStore) Rollback() error {
 
 // checkAsShipped holds the planner, in the mode that users get, to what the engine alone makes of the same store.
 func (s *scriptStore) checkAsShipped(ctx context.Context, r Request) {
-	query, err := s.shipped.node.prepare(ctx, r, s.store.DB)
+	query, err := prepare(ctx, s.shipped.node.allow(math.MaxInt64, nil).engine(), r, s.store.DB)
 	if err != nil {
 		return
 	}

@@ -66,6 +66,9 @@ func (db *DB) Limits() Limits {
 	}
 }
 
+// NewClaim returns an empty claim on the memory that reads share. The caller must release it.
+func (db *DB) NewClaim() *view.Claim { return db.budget.queries.NewClaim() }
+
 // budget is the state of keeping to the memory budget.
 type budget struct {
 	queries  view.Pool

@@ -227,7 +227,7 @@ func (db *DB) Snapshot() (*view.Snapshot, error) {
 	blocks, gaps := db.served()
 	snapshot := view.NewSnapshot(blocks, append(heads, view.Head{Head: db.active.head, Layer: db.active.id}))
 	snapshot.Tombstones, snapshot.Gaps, snapshot.Ignored = db.manifest.Tombstones, gaps, db.ignoredLabel
-	snapshot.Memory = db.budget.queries.NewClaim()
+	snapshot.Memory = db.NewClaim()
 	return snapshot, nil
 }
 

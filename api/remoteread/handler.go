@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/prometheus/storage"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 const (
@@ -33,7 +34,9 @@ var errBadRequest = errors.New("bad read request")
 type Options struct {
 	// MaxSampleBytes limits an answer of samples, before compression.
 	MaxSampleBytes int
-	Logger         *slog.Logger
+	// NewClaim gives the memory for such an answer.
+	NewClaim func() *view.Claim
+	Logger   *slog.Logger
 }
 
 // An Opener returns a querier of the samples from mint to maxt, as they were written.
@@ -59,7 +62,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status := http.StatusBadRequest
 	if errors.Is(err, tsdb.ErrUnavailable) {
 		status = http.StatusServiceUnavailable
-	} else if !errors.Is(err, errBadRequest) && !errors.Is(err, tsdb.ErrBadMatcher) && r.Context().Err() == nil {
+	} else if !errors.Is(err, errBadRequest) && !errors.Is(err, tsdb.ErrBadMatcher) && !errors.Is(err, view.ErrTooLarge) && r.Context().Err() == nil {
 		status = http.StatusInternalServerError
 		h.Logger.Error("remote read failed", "err", err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
+	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
 // oneSeries is a store of one series, followed by an error if it has one.
@@ -55,7 +56,7 @@ func (s *oneSeries) serve(ctx context.Context, t *testing.T, form prompb.ReadReq
 	db := storage.QueryableFunc(func(int64, int64) (storage.Querier, error) { return s, nil })
 	w := httptest.NewRecorder()
 	open := func(_ context.Context, mint, maxt int64) (storage.Querier, error) { return db.Querier(mint, maxt) }
-	Handler(open, Options{MaxSampleBytes: math.MaxInt, Logger: slog.New(slog.DiscardHandler)}).
+	Handler(open, Options{MaxSampleBytes: math.MaxInt, NewClaim: (&view.Pool{Limit: math.MaxInt}).NewClaim, Logger: slog.New(slog.DiscardHandler)}).
 		ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/", bytes.NewReader(snappy.Encode(nil, message))))
 	return w
 }

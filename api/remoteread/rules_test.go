@@ -33,7 +33,7 @@ func readNames(t *testing.T, db *tsdb.DB, pattern string) string {
 	}}}).Marshal()
 	check(t, err)
 	w := httptest.NewRecorder()
-	Handler(db.RemoteQuerier, Options{MaxSampleBytes: math.MaxInt, Logger: slog.New(slog.DiscardHandler)}).
+	Handler(db.RemoteQuerier, Options{MaxSampleBytes: math.MaxInt, NewClaim: db.NewClaim, Logger: slog.New(slog.DiscardHandler)}).
 		ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(snappy.Encode(nil, message))))
 	if w.Code != http.StatusOK {
 		return fmt.Sprint(w.Code, " ", w.Body)

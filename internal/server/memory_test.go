@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/prometheus/prometheus/prompb"
+
+	"github.com/rollcall-tsdb/rollcall/promql"
 )
 
 // startTight starts a server with room for about a thousand series.
@@ -117,4 +120,81 @@ func TestAFloodOfACountersInputsStaysWithinTheBudget(t *testing.T) {
 	if strings.Contains(r.body, "secret") {
 		t.Errorf("the refusal quotes a folded value: %s", r.body)
 	}
+}
+
+// startWithWideAnswers starts a server whose queries share 8 MiB, and returns steps at which g has 100,000 points.
+func startWithWideAnswers(t *testing.T) (*instance, grid) {
+	s := startTight(t, "", nil)
+	for i := range 100 {
+		value := func(elapsed float64) float64 { return float64(i) + elapsed/7 }
+		s.write(series(scrapes(longAgo, 1000*time.Minute, time.Minute, value), "__name__", "g", "id", strconv.Itoa(i)))
+	}
+	return s, grid{longAgo.Add(time.Minute), time.Minute, 1000}
+}
+
+func TestWhatPrometheusEngineHoldsCountsAgainstTheBudget(t *testing.T) {
+	s, steps := startWithWideAnswers(t)
+	// These hold far more points than they are handed, so the first allowance is too small.
+	queries := []string{
+		"sum(g @ end() + time())", "sum(max_over_time((g @ start() * time())[5m:1m] offset 3m))", "sum(quantile_over_time(time() / 1e10, g[3m]))",
+	}
+	var answers []string
+	for _, query := range queries {
+		answers = append(answers, s.queryRange(query, steps).expect(http.StatusOK, `"values"`).body)
+	}
+
+	others := s.db.NewClaim()
+	if err := others.Take(7 << 20); err != nil {
+		t.Fatal(err)
+	}
+	s.queryRange("sum(g @ end() + time())", grid{steps.start, steps.step, 10}).expect(http.StatusOK)
+	answered := make(chan response)
+	go func() { answered <- s.queryRange(queries[0], steps) }()
+	select {
+	case r := <-answered:
+		t.Fatalf("while others held the memory, the query got %d", r.status)
+	case <-time.After(300 * time.Millisecond):
+	}
+	others.Release()
+	(<-answered).expect(http.StatusOK, answers[0])
+
+	s.opts.Memory = 0
+	s.restart()
+	for i, query := range queries {
+		s.queryRange(query, steps).expect(http.StatusOK, answers[i])
+	}
+}
+
+func TestAnAnswerHoldsItsMemoryUntilItIsReleased(t *testing.T) {
+	s, steps := startWithWideAnswers(t)
+	spare := func() int64 {
+		bytes, _ := s.db.NewClaim().Room()
+		return bytes
+	}
+	idle, engine := spare(), promql.NewEngine(s.db, promql.Options{})
+	for _, query := range []string{"g", "g @ end() + time()"} {
+		result := must(engine.Query(t.Context(), promql.Request{Query: query, Start: steps.start.UnixMilli(), End: steps.start.Add(999 * time.Minute).UnixMilli(), Step: 60_000}))
+		if spare() >= idle {
+			t.Errorf("%s: its answer holds nothing", query)
+		}
+		if result.Release(); spare() != idle {
+			t.Errorf("%s: memory is held after its release", query)
+		}
+		// Were it not released by the API, the later ones would find none.
+		for range 9 {
+			s.queryRange(query, steps).expect(http.StatusOK)
+			s.send(http.MethodGet, "/v1/query-range?"+form("query", query, "start", seconds(longAgo), "end", seconds(longAgo.Add(1000*time.Minute)), "step", "60", "limit", "1"), nil).expect(http.StatusOK)
+		}
+	}
+}
+
+func TestRemoteReadOfSamplesKeepsWithinTheBudget(t *testing.T) {
+	s, _ := startWithWideAnswers(t)
+	all := selecting("g", 0, math.MaxInt64)
+	for range 3 {
+		if lines, err := s.read(prompb.ReadRequest_SAMPLES, all); err != nil || len(lines) != 100_000 {
+			t.Errorf("got %d samples and %v", len(lines), err)
+		}
+	}
+	s.sendProto("/api/v1/read", writeV1, &prompb.ReadRequest{Queries: []*prompb.Query{all, all}}).expect(http.StatusBadRequest, "--memory")
 }

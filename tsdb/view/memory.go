@@ -3,6 +3,7 @@ package view
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +41,7 @@ type Pool struct {
 	used, stalled int64
 }
 
-// A Claim is one snapshot's part of a pool. It is safe for concurrent use, and a nil one has no limit.
+// A Claim is one read's part of a pool. It is safe for concurrent use, and a nil one has no limit.
 type Claim struct {
 	pool *Pool
 	// Of wanted, selected is for the largest selection so far. The earlier ones are garbage by then.
@@ -53,7 +54,7 @@ type Claim struct {
 // NewClaim returns an empty claim.
 func (p *Pool) NewClaim() *Claim { return &Claim{pool: p} }
 
-// Take adds to the claim, until its snapshot is closed.
+// Take adds to the claim.
 func (c *Claim) Take(bytes int) error {
 	if c == nil {
 		return nil
@@ -110,13 +111,41 @@ func (c *Claim) fitting(most int) int {
 	return int(min(int64(most), c.pool.Limit/4/(bytesPerMember+bytesPerSeries)))
 }
 
-func (c *Claim) release() {
-	if c == nil || c.granted.Load() == 0 {
-		return
+// Room returns how much more the claim can take: without getting in the way of others, and at most.
+func (c *Claim) Room() (spare, most int64) {
+	if c == nil {
+		return math.MaxInt64, math.MaxInt64
 	}
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	c.pool.used -= c.granted.Swap(0)
+	// However many take what is spare, half of the pool stays for those who need it.
+	return (c.pool.Limit/2 - c.pool.used) / 4, c.pool.Limit - c.wanted.Load()
+}
+
+// Return takes bytes off the claim, if they are more than none.
+func (c *Claim) Return(bytes int64) {
+	if c == nil || bytes <= 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	surplus := c.granted.Load() - c.wanted.Add(-bytes)/grant*grant
+	if surplus <= 0 {
+		return
+	}
+	c.granted.Add(-surplus)
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	c.pool.used -= surplus
+}
+
+// Release returns all of the claim.
+func (c *Claim) Release() { c.shrinkTo(0) }
+
+func (c *Claim) shrinkTo(bytes int64) {
+	if c != nil {
+		c.Return(c.wanted.Load() - bytes)
+	}
 }
 
 func (sel *Selection) bytes() int {

@@ -22,7 +22,7 @@ func TestClaimsWaitForEachOtherButNeverInACircle(t *testing.T) {
 		if err := b.Take(4 * grant); !errors.Is(err, errBusy) || time.Since(began) > 0 {
 			t.Errorf("the second to wait got %v after %s", err, time.Since(began))
 		}
-		b.release()
+		b.Release()
 		if err := <-waited; err != nil {
 			t.Errorf("the first to wait got %v", err)
 		}

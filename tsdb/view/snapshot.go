@@ -77,7 +77,7 @@ func (s *Snapshot) Join(other *Snapshot) {
 	}
 	s.Gaps = slices.Concat(s.Gaps, other.Gaps)
 	other.blocks = nil
-	other.Memory.release()
+	other.Memory.Release()
 }
 
 // Close lets go of the blocks. Nothing taken from the snapshot may be used afterwards.
@@ -87,8 +87,20 @@ func (s *Snapshot) Close() error {
 		err = errors.Join(err, b.Release())
 	}
 	s.blocks = nil
-	s.Memory.release()
+	s.Memory.Release()
 	return err
+}
+
+// CloseKeeping is Close for a read whose answer outlives it. It returns a claim on the answer's bytes, to be released.
+func (s *Snapshot) CloseKeeping(bytes int64) (*Claim, error) {
+	kept := s.Memory
+	s.Memory = nil
+	if err := s.Close(); err != nil {
+		kept.Release()
+		return nil, err
+	}
+	kept.shrinkTo(bytes)
+	return kept, nil
 }
 
 // Span returns the span from the oldest sample to the newest.
