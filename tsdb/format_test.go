@@ -47,6 +47,7 @@ func TestCommittedFolderOpensWhole(t *testing.T) {
 			`count_over_time(requests[3d])`:                           3 * 24 * 6,
 			`increase(requests[1h] offset 2d)`:                        6 * 12.5,
 			`increase(requests[1h])`:                                  6 * 12.5,
+			`quantile_over_time(0.9, bursts[1d])`:                     15700.9,
 			`resets(requests[3d])`:                                    1,
 			`histogram_count(increase(latency[1h] offset 2d))`:        6,
 			`histogram_sum(latency)`:                                  432.0 / 4,
@@ -105,6 +106,9 @@ func writePinnedFolder(t *testing.T) {
 		s.must(write{series: labels.FromStrings("__name__", "wide", "i", strconv.Itoa(i)), t: epoch - 6*hour}.addTo(b))
 	}
 	s.must(b.AddVersioned(refOf(b, metric("corrected")), epoch, 2, []byte{2}))
+	for i, at := range every(minute, epoch-9*hour, epoch-6*hour) {
+		s.must(write{series: metric("bursts"), t: at, v: float64(i % 3 / 2 * i * i)}.addTo(b))
+	}
 	b.SetMetadata("requests", metadata.Metadata{Type: "counter", Help: "Requests served."})
 	s.must(b.Commit())
 	s.SetRetention(tsdb.Retention{Default: tsdb.Lifetime{Raw: 24 * time.Hour}})

@@ -79,7 +79,7 @@ func NewWriter(fs vfs.FS, id uint64, compacted bool) (*Writer, error) {
 		meta: Meta{ID: id, Compacted: compacted, OldestFine: downsample.Forever, RolledThrough: downsample.Never},
 	}
 	if compacted {
-		w.shape = compactedPages
+		w.shape, w.Tight = compactedPages, true
 	}
 	for i := range w.tables {
 		w.tables[i] = tableWriter{file: &w.roll, shape: w.shape}

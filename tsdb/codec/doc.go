@@ -5,6 +5,10 @@
 // rollups alike. Whatever the decimal misses, from a rounding error in the last
 // place to a NaN payload, is kept as a correction to the float's bits.
 //
+// Packing gives a run of numbers one width, which suits noise of one size. Durations
+// and bursts are of all sizes, so a tight encoder may instead entropy-code the rough
+// size of each number, and spell out only the rest.
+//
 // A column does not record how many values it holds; its reader knows.
 //
 // Chunks start on byte boundaries, so that series which move alike have equal

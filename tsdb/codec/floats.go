@@ -61,7 +61,7 @@ func (e *Encoder) appendChunk(dst []byte, vs []float64) []byte {
 			e.decimals[i] = bitsOf(v)
 		}
 		rival := len(dst)
-		dst = keepShorter(e.AppendInts(append(dst, rawBits), e.decimals), start, rival)
+		dst = keepShorter(e.appendInts(append(dst, rawBits), e.decimals, e.Tight), start, rival)
 	}
 	return dst
 }
@@ -80,6 +80,9 @@ func placesBeyond(v float64, places uint8) uint8 {
 func (e *Encoder) appendDecimals(dst []byte, vs []float64, places uint8) (out []byte, wanted uint8, misfits int) {
 	e.decimals, e.corrections = Resize(e.decimals, len(vs)), Resize(e.corrections, len(vs))
 	decimals, corrections := e.decimals, e.corrections
+	if unscale(decimals, vs, powersOfTen[places]) {
+		return e.appendInts(append(dst, places), decimals, e.Tight), 0, 0
+	}
 	var digits, correction, corrected int64
 	for i, v := range vs {
 		if i == 0 || bitsOf(v) != bitsOf(vs[i-1]) {
@@ -99,10 +102,10 @@ func (e *Encoder) appendDecimals(dst []byte, vs []float64, places uint8) (out []
 		decimals[i], corrections[i] = digits, correction
 	}
 	if corrected == 0 {
-		return e.AppendInts(append(dst, places), decimals), wanted, misfits
+		return e.appendInts(append(dst, places), decimals, e.Tight), wanted, misfits
 	}
-	dst = e.AppendInts(append(dst, places|hasCorrections), decimals)
-	return e.AppendInts(dst, corrections), wanted, misfits
+	dst = e.appendInts(append(dst, places|hasCorrections), decimals, e.Tight)
+	return e.appendInts(dst, corrections, e.Tight), wanted, misfits
 }
 
 // A Decoder holds the scratch space of decoding. The zero value is ready.

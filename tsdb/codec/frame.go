@@ -19,28 +19,19 @@ const (
 func appendFrame(dst []byte, numbers []int64) []byte {
 	base, width := fitFrame(numbers)
 	header := len(dst)
-	dst = binary.AppendVarint(append(dst, byte(width)), base)
+	w := bitWriter{bytes: binary.AppendVarint(append(dst, byte(width)), base)}
 
 	var outliers [frameLen]uint8
-	var word uint64
-	count, filled := 0, 0
+	count := 0
 	for i, number := range numbers {
 		offset := uint64(number - base)
 		if offset>>width != 0 {
 			outliers[count], offset = uint8(i), 0
 			count++
 		}
-		word |= offset << (filled & 63)
-		if filled += width; filled >= 64 {
-			dst = binary.LittleEndian.AppendUint64(dst, word)
-			filled -= 64
-			word = offset >> (width - filled)
-		}
+		w.write(offset, width)
 	}
-	for ; filled > 0; filled -= 8 {
-		dst = append(dst, byte(word))
-		word >>= 8
-	}
+	dst = w.finish()
 	if count == 0 {
 		return dst
 	}

@@ -9,15 +9,23 @@ const (
 	formConstant = iota
 	formSteps
 	formOffsets
+
+	isCoded = 0x80
 )
 
 // An Encoder holds the scratch space of encoding. The zero value is ready.
 type Encoder struct {
-	steps, decimals, corrections []int64
+	// Tight lets floats be entropy-coded, which is slower to write and to read, where that saves much.
+	Tight bool
+
+	steps, offsets, decimals, corrections []int64
+	coder                                 coder
 }
 
 // AppendInts appends a column of vs to dst.
-func (e *Encoder) AppendInts(dst []byte, vs []int64) []byte {
+func (e *Encoder) AppendInts(dst []byte, vs []int64) []byte { return e.appendInts(dst, vs, false) }
+
+func (e *Encoder) appendInts(dst []byte, vs []int64, tight bool) []byte {
 	if len(vs) == 0 {
 		return dst
 	}
@@ -45,12 +53,32 @@ func (e *Encoder) AppendInts(dst []byte, vs []int64) []byte {
 	dst = appendFrames(dst, formSteps, divisor, steps)
 	// Noise around a level is narrower than its steps, and a spike is one
 	// outlier rather than two.
+	var offsets []int64
 	if loStep < 0 && hiStep > 0 && uint64(hi-lo) < uint64(hiStep-loStep) {
-		accumulate(steps, 0, 1)
+		e.offsets = append(e.offsets[:0], steps...)
+		offsets = e.offsets
+		accumulate(offsets, 0, 1)
 		rival := len(dst)
-		dst = keepShorter(appendFrames(dst, formOffsets, divisor, steps), start, rival)
+		dst = keepShorter(appendFrames(dst, formOffsets, divisor, offsets), start, rival)
+	}
+	if !tight {
+		return dst
+	}
+	// Decoding takes time for each number, so each must save a bit. Noise of one size never does.
+	limit := len(dst) - start - len(steps)/8
+	for form, numbers := range [...][]int64{formSteps: steps, formOffsets: offsets} {
+		if len(numbers) < sampleLen || limit < 2*codedOverhead {
+			continue
+		}
+		if size, ok := e.coder.fit(numbers); ok && size < limit {
+			dst, limit = e.coder.append(appendForm(dst[:start], byte(form)|isCoded, divisor), numbers), size
+		}
 	}
 	return dst
+}
+
+func appendForm(dst []byte, form byte, divisor int64) []byte {
+	return binary.AppendUvarint(append(dst, form), uint64(divisor))
 }
 
 // keepShorter leaves one of the encodings dst[first:second] and dst[second:].
@@ -62,7 +90,7 @@ func keepShorter(dst []byte, first, second int) []byte {
 }
 
 func appendFrames(dst []byte, form byte, divisor int64, numbers []int64) []byte {
-	dst = binary.AppendUvarint(append(dst, form), uint64(divisor))
+	dst = appendForm(dst, form, divisor)
 	for frame := range slices.Chunk(numbers, frameLen) {
 		dst = appendFrame(dst, frame)
 	}
@@ -102,10 +130,14 @@ func (r *Reader) Ints(dst []int64) {
 		return
 	}
 	divisor := int64(r.Uvarint())
-	for at := 0; at < len(dst); at += frameLen {
-		r.frame(dst[at:min(at+frameLen, len(dst))])
+	if form&isCoded != 0 {
+		r.coded(dst)
+	} else {
+		for at := 0; at < len(dst); at += frameLen {
+			r.frame(dst[at:min(at+frameLen, len(dst))])
+		}
 	}
-	if form == formSteps {
+	if form&^isCoded == formSteps {
 		accumulate(dst, first, divisor)
 		return
 	}

@@ -1,8 +1,11 @@
 package codec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
-// These are the inner loops of decoding, in the form that runs anywhere.
+// These are the inner loops, in the form that runs anywhere.
 
 // unpackPortable sets dst[i] to base plus the ith number of width bits in
 // packed, which must extend overread bytes past the last of them.
@@ -28,4 +31,15 @@ func scalePortable(dst []float64, digits []int64, power float64) {
 	for i, d := range digits {
 		dst[i] = float64(d) / power
 	}
+}
+
+// unscalePortable finds the digits from which scale gives vs bit for bit, if it can.
+func unscalePortable(digits []int64, vs []float64, power float64) bool {
+	for i, v := range vs {
+		scaled := math.RoundToEven(v * power)
+		if digits[i] = int64(scaled); !(math.Abs(scaled) < maxDigits) || bitsOf(float64(digits[i])/power) != bitsOf(v) {
+			return false
+		}
+	}
+	return true
 }

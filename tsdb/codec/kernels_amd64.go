@@ -47,6 +47,13 @@ func scale(dst []float64, digits []int64, power float64) {
 	scaleAVX512(dst[:len(digits)], digits, power)
 }
 
+func unscale(digits []int64, vs []float64, power float64) bool {
+	if !hasAVX512 {
+		return unscalePortable(digits, vs, power)
+	}
+	return unscaleAVX512(digits[:len(vs)], vs, power, maxDigits)
+}
+
 //go:noescape
 func unpackAVX512(dst []int64, packed *byte, l *layout, width int, mask uint64, base int64)
 
@@ -55,3 +62,6 @@ func accumulateAVX512(steps []int64, start, unit int64)
 
 //go:noescape
 func scaleAVX512(dst []float64, digits []int64, power float64)
+
+//go:noescape
+func unscaleAVX512(digits []int64, vs []float64, power float64, limit uint64) bool

@@ -110,3 +110,45 @@ test:
 	VMOVUPD     Z0, K1, (DI)
 	VZEROUPPER
 	RET
+
+// Leaves the digits in Z2, and clears the zero flag if any is too large or does not give its value back.
+#define UNSCALE \
+	VMULPD    Z1, Z0, Z2     \
+	VCVTPD2QQ Z2, Z2         \
+	VCVTQQ2PD Z2, Z3         \
+	VDIVPD    Z1, Z3, Z3     \
+	VPCMPQ    $4, Z0, Z3, K2 \
+	VPABSQ    Z2, Z3         \
+	VPCMPUQ   $5, Z4, Z3, K3 \
+	KORTESTB  K2, K3
+
+// func unscaleAVX512(digits []int64, vs []float64, power float64, limit uint64) bool
+TEXT ·unscaleAVX512(SB), NOSPLIT, $0-65
+	MOVQ         digits_base+0(FP), DI
+	MOVQ         vs_base+24(FP), SI
+	MOVQ         vs_len+32(FP), CX
+	VBROADCASTSD power+48(FP), Z1
+	VPBROADCASTQ limit+56(FP), Z4
+	JMP          test
+
+loop:
+	VMOVUPD   (SI), Z0
+	UNSCALE
+	JNE       done
+	VMOVDQU64 Z2, (DI)
+	ADDQ      $64, SI
+	ADDQ      $64, DI
+	SUBQ      $8, CX
+
+test:
+	CMPQ CX, $8
+	JGT  loop
+	MASK_REST
+	VMOVUPD.Z (SI), K1, Z0
+	UNSCALE
+	VMOVDQU64 Z2, K1, (DI)
+
+done:
+	SETEQ ret+64(FP)
+	VZEROUPPER
+	RET

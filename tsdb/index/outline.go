@@ -1,6 +1,8 @@
 package index
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -34,8 +36,13 @@ func FromOutline(outline []byte) ([]byte, error) {
 	var v View
 	in := codec.NewReader(outline)
 	pairs := in.Uvarint()
-	for left := pairs; left > 0 && in.Err() == nil; left-- {
-		v.pairs.text = AppendPair(v.pairs.text, in.Bytes(), in.Bytes())
+	var lastName, lastValue []byte
+	for i := range pairs {
+		name, value := in.Bytes(), in.Bytes()
+		if i > 0 && cmp.Or(bytes.Compare(name, lastName), bytes.Compare(value, lastValue)) <= 0 {
+			return nil, codec.ErrCorrupt
+		}
+		v.pairs.text, lastName, lastValue = AppendPair(v.pairs.text, name, value), name, value
 		v.pairs.ends = append(v.pairs.ends, len(v.pairs.text))
 	}
 	var ids []uint32
