@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/pprof"
@@ -17,12 +18,14 @@ const dryRunScopes = access.Maintain | access.Read
 
 func (a *API) serveAdmin(s surfaces) {
 	rollcallv1.RegisterAdminServiceServer(s.grpc(access.Maintain, scopes{
-		rollcallv1.AdminService_Delete_FullMethodName: access.Admin,
-		rollcallv1.AdminService_DryRun_FullMethodName: dryRunScopes,
+		rollcallv1.AdminService_Delete_FullMethodName:       access.Admin,
+		rollcallv1.AdminService_AcceptDamage_FullMethodName: access.Admin,
+		rollcallv1.AdminService_DryRun_FullMethodName:       dryRunScopes,
 	}), adminService{API: a})
 	connect(s, rollcallv1.RegisterAdminServiceHandlerClient, rollcallv1.NewAdminServiceClient)
 	s.rest(access.Maintain, onlyPost, "/v1/admin/compact")
 	s.rest(dryRunScopes, onlyPost, "/v1/admin/dry-run")
+	s.rest(access.Admin, onlyPost, "/v1/admin/accept-damage")
 }
 
 type adminService struct {
@@ -62,6 +65,22 @@ func (s adminService) DryRun(ctx context.Context, r *rollcallv1.DryRunRequest) (
 		return nil, err
 	}
 	return trial.Report(s.opts.DB.SketchKey()), nil
+}
+
+func (s adminService) AcceptDamage(ctx context.Context, r *rollcallv1.AcceptDamageRequest) (*rollcallv1.AcceptDamageResponse, error) {
+	layouts, err := s.opts.Store.Layouts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Shards number their files alike, so a default might name another's damage.
+	if shards := uint32(len(layouts)); r.Shard == nil && shards > 1 || r.GetShard() >= shards {
+		return nil, invalidParameter("shard", errors.New("give the one that /v1/partitions lists with the damage, if any"))
+	}
+	found, err := s.opts.Store.AcceptDamage(ctx, int(r.GetShard()), r.GetId())
+	if err == nil && !found {
+		err = invalidParameter("id", fmt.Errorf("/v1/partitions lists no damage with the ID %d", r.GetId()))
+	}
+	return &rollcallv1.AcceptDamageResponse{}, err
 }
 
 // profiles serves Go's profiles.

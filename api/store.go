@@ -40,6 +40,8 @@ type Store interface {
 	Delete(ctx context.Context, d tsdb.Deletion) (tsdb.Deleted, error)
 	Purge(ctx context.Context) error
 	Compact(ctx context.Context, expireNow bool) error
+	// AcceptDamage takes a shard's place among the layouts.
+	AcceptDamage(ctx context.Context, shard int, id uint64) (found bool, err error)
 	Backup(ctx context.Context, held map[string]int64) (*tsdb.Backup, error)
 }
 
@@ -69,3 +71,7 @@ func (n oneNode) Layouts(context.Context) ([]tsdb.Layout, error) {
 }
 
 func (n oneNode) Imports(context.Context) ([]tsdb.Receipt, error) { return n.DB.Imports(), nil }
+
+func (n oneNode) AcceptDamage(ctx context.Context, _ int, id uint64) (bool, error) {
+	return n.DB.AcceptDamage(ctx, id)
+}

@@ -14,6 +14,9 @@ http:
     - selector: rollcall.v1.AdminService.Delete
       post: /v1/admin/delete
       body: "*"
+    - selector: rollcall.v1.AdminService.AcceptDamage
+      post: /v1/admin/accept-damage
+      body: "*"
 
     # backup.proto
 

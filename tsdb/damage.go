@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -168,6 +169,34 @@ func (db *DB) forgetRemovedNotes() error {
 		return !slices.Contains(names, d.Note()) && !slices.Contains(db.unwrittenNotes, d)
 	})
 	return nil
+}
+
+// AcceptDamage removes a note, as an operator may by hand, and reports whether there was one. The next Open removes its files.
+func (db *DB) AcceptDamage(ctx context.Context, id uint64) (found bool, _ error) {
+	isSetAside := func() bool { return slices.ContainsFunc(db.SetAside(), func(d Damage) bool { return d.ID == id }) }
+	// A block gets its note when it is salvaged.
+	err := db.mend(ctx, func() error {
+		if found = isSetAside(); !found {
+			return nil
+		}
+		return errors.Join(db.removeNote(id), db.forgetRemovedNotes())
+	})
+	if err == nil && isSetAside() {
+		err = errors.New("what can be read of that block has yet to be saved; the log says why")
+	}
+	return found, storageFailure(ctx, err)
+}
+
+func (db *DB) removeNote(id uint64) error {
+	db.publishMu.Lock()
+	defer db.publishMu.Unlock()
+	if err := db.writeNotes(); err != nil {
+		return err
+	}
+	if err := db.fs.Remove(Damage{ID: id}.Note()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return db.fs.SyncDir()
 }
 
 // mending runs a job on blocks in which no damage is known, and again as long as it finds more. It runs under compactMu.

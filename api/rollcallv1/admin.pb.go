@@ -781,6 +781,96 @@ func (x *DeleteResponse) GetNotes() []string {
 	return nil
 }
 
+// An entry of the set_aside that ListPartitions gives.
+type AcceptDamageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required where the entry has one.
+	Shard         *uint32 `protobuf:"varint,2,opt,name=shard,proto3,oneof" json:"shard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptDamageRequest) Reset() {
+	*x = AcceptDamageRequest{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptDamageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptDamageRequest) ProtoMessage() {}
+
+func (x *AcceptDamageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptDamageRequest.ProtoReflect.Descriptor instead.
+func (*AcceptDamageRequest) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *AcceptDamageRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *AcceptDamageRequest) GetShard() uint32 {
+	if x != nil && x.Shard != nil {
+		return *x.Shard
+	}
+	return 0
+}
+
+type AcceptDamageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptDamageResponse) Reset() {
+	*x = AcceptDamageResponse{}
+	mi := &file_rollcall_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptDamageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptDamageResponse) ProtoMessage() {}
+
+func (x *AcceptDamageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_rollcall_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptDamageResponse.ProtoReflect.Descriptor instead.
+func (*AcceptDamageResponse) Descriptor() ([]byte, []int) {
+	return file_rollcall_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
 var File_rollcall_v1_admin_proto protoreflect.FileDescriptor
 
 const file_rollcall_v1_admin_proto_rawDesc = "" +
@@ -840,11 +930,17 @@ const file_rollcall_v1_admin_proto_rawDesc = "" +
 	"\x06series\x18\x01 \x01(\rR\x06series\x12\x18\n" +
 	"\asamples\x18\x02 \x01(\x04R\asamples\x12\x1a\n" +
 	"\bexamples\x18\x03 \x03(\tR\bexamples\x12\x14\n" +
-	"\x05notes\x18\x04 \x03(\tR\x05notes2\xda\x01\n" +
+	"\x05notes\x18\x04 \x03(\tR\x05notes\"J\n" +
+	"\x13AcceptDamageRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x19\n" +
+	"\x05shard\x18\x02 \x01(\rH\x00R\x05shard\x88\x01\x01B\b\n" +
+	"\x06_shard\"\x16\n" +
+	"\x14AcceptDamageResponse2\xaf\x02\n" +
 	"\fAdminService\x12D\n" +
 	"\aCompact\x12\x1b.rollcall.v1.CompactRequest\x1a\x1c.rollcall.v1.CompactResponse\x12A\n" +
 	"\x06DryRun\x12\x1a.rollcall.v1.DryRunRequest\x1a\x1b.rollcall.v1.DryRunResponse\x12A\n" +
-	"\x06Delete\x12\x1a.rollcall.v1.DeleteRequest\x1a\x1b.rollcall.v1.DeleteResponseB2Z0github.com/rollcall-tsdb/rollcall/api/rollcallv1b\x06proto3"
+	"\x06Delete\x12\x1a.rollcall.v1.DeleteRequest\x1a\x1b.rollcall.v1.DeleteResponse\x12S\n" +
+	"\fAcceptDamage\x12 .rollcall.v1.AcceptDamageRequest\x1a!.rollcall.v1.AcceptDamageResponseB2Z0github.com/rollcall-tsdb/rollcall/api/rollcallv1b\x06proto3"
 
 var (
 	file_rollcall_v1_admin_proto_rawDescOnce sync.Once
@@ -858,7 +954,7 @@ func file_rollcall_v1_admin_proto_rawDescGZIP() []byte {
 	return file_rollcall_v1_admin_proto_rawDescData
 }
 
-var file_rollcall_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_rollcall_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_rollcall_v1_admin_proto_goTypes = []any{
 	(*CompactRequest)(nil),        // 0: rollcall.v1.CompactRequest
 	(*CompactResponse)(nil),       // 1: rollcall.v1.CompactResponse
@@ -872,33 +968,37 @@ var file_rollcall_v1_admin_proto_goTypes = []any{
 	(*Loss)(nil),                  // 9: rollcall.v1.Loss
 	(*DeleteRequest)(nil),         // 10: rollcall.v1.DeleteRequest
 	(*DeleteResponse)(nil),        // 11: rollcall.v1.DeleteResponse
-	(*structpb.ListValue)(nil),    // 12: google.protobuf.ListValue
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*AcceptDamageRequest)(nil),   // 12: rollcall.v1.AcceptDamageRequest
+	(*AcceptDamageResponse)(nil),  // 13: rollcall.v1.AcceptDamageResponse
+	(*structpb.ListValue)(nil),    // 14: google.protobuf.ListValue
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_rollcall_v1_admin_proto_depIdxs = []int32{
 	3,  // 0: rollcall.v1.DryRunRequest.rules:type_name -> rollcall.v1.Rule
 	4,  // 1: rollcall.v1.DryRunRequest.retentions:type_name -> rollcall.v1.Retention
-	12, // 2: rollcall.v1.Rule.keep:type_name -> google.protobuf.ListValue
-	13, // 3: rollcall.v1.Retention.raw:type_name -> google.protobuf.Duration
-	13, // 4: rollcall.v1.Retention.rollups:type_name -> google.protobuf.Duration
+	14, // 2: rollcall.v1.Rule.keep:type_name -> google.protobuf.ListValue
+	15, // 3: rollcall.v1.Retention.raw:type_name -> google.protobuf.Duration
+	15, // 4: rollcall.v1.Retention.rollups:type_name -> google.protobuf.Duration
 	6,  // 5: rollcall.v1.DryRunResponse.rules:type_name -> rollcall.v1.RuleReport
 	8,  // 6: rollcall.v1.DryRunResponse.retentions:type_name -> rollcall.v1.RetentionReport
 	7,  // 7: rollcall.v1.RuleReport.labels:type_name -> rollcall.v1.LabelReport
 	9,  // 8: rollcall.v1.RetentionReport.raw:type_name -> rollcall.v1.Loss
 	9,  // 9: rollcall.v1.RetentionReport.rollups:type_name -> rollcall.v1.Loss
-	14, // 10: rollcall.v1.Loss.from:type_name -> google.protobuf.Timestamp
-	14, // 11: rollcall.v1.Loss.through:type_name -> google.protobuf.Timestamp
-	14, // 12: rollcall.v1.DeleteRequest.start:type_name -> google.protobuf.Timestamp
-	14, // 13: rollcall.v1.DeleteRequest.end:type_name -> google.protobuf.Timestamp
+	16, // 10: rollcall.v1.Loss.from:type_name -> google.protobuf.Timestamp
+	16, // 11: rollcall.v1.Loss.through:type_name -> google.protobuf.Timestamp
+	16, // 12: rollcall.v1.DeleteRequest.start:type_name -> google.protobuf.Timestamp
+	16, // 13: rollcall.v1.DeleteRequest.end:type_name -> google.protobuf.Timestamp
 	0,  // 14: rollcall.v1.AdminService.Compact:input_type -> rollcall.v1.CompactRequest
 	2,  // 15: rollcall.v1.AdminService.DryRun:input_type -> rollcall.v1.DryRunRequest
 	10, // 16: rollcall.v1.AdminService.Delete:input_type -> rollcall.v1.DeleteRequest
-	1,  // 17: rollcall.v1.AdminService.Compact:output_type -> rollcall.v1.CompactResponse
-	5,  // 18: rollcall.v1.AdminService.DryRun:output_type -> rollcall.v1.DryRunResponse
-	11, // 19: rollcall.v1.AdminService.Delete:output_type -> rollcall.v1.DeleteResponse
-	17, // [17:20] is the sub-list for method output_type
-	14, // [14:17] is the sub-list for method input_type
+	12, // 17: rollcall.v1.AdminService.AcceptDamage:input_type -> rollcall.v1.AcceptDamageRequest
+	1,  // 18: rollcall.v1.AdminService.Compact:output_type -> rollcall.v1.CompactResponse
+	5,  // 19: rollcall.v1.AdminService.DryRun:output_type -> rollcall.v1.DryRunResponse
+	11, // 20: rollcall.v1.AdminService.Delete:output_type -> rollcall.v1.DeleteResponse
+	13, // 21: rollcall.v1.AdminService.AcceptDamage:output_type -> rollcall.v1.AcceptDamageResponse
+	18, // [18:22] is the sub-list for method output_type
+	14, // [14:18] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
 	14, // [14:14] is the sub-list for extension extendee
 	0,  // [0:14] is the sub-list for field type_name
@@ -909,13 +1009,14 @@ func file_rollcall_v1_admin_proto_init() {
 	if File_rollcall_v1_admin_proto != nil {
 		return
 	}
+	file_rollcall_v1_admin_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_rollcall_v1_admin_proto_rawDesc), len(file_rollcall_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

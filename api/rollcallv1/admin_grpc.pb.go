@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_Compact_FullMethodName = "/rollcall.v1.AdminService/Compact"
-	AdminService_DryRun_FullMethodName  = "/rollcall.v1.AdminService/DryRun"
-	AdminService_Delete_FullMethodName  = "/rollcall.v1.AdminService/Delete"
+	AdminService_Compact_FullMethodName      = "/rollcall.v1.AdminService/Compact"
+	AdminService_DryRun_FullMethodName       = "/rollcall.v1.AdminService/DryRun"
+	AdminService_Delete_FullMethodName       = "/rollcall.v1.AdminService/Delete"
+	AdminService_AcceptDamage_FullMethodName = "/rollcall.v1.AdminService/AcceptDamage"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -42,6 +43,10 @@ type AdminServiceClient interface {
 	//
 	// It answers when that is durable and visible, and needs the admin scope.
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
+	// Removes the note on a damaged file, and so ends the warnings about what was lost with it.
+	//
+	// It needs the admin scope.
+	AcceptDamage(ctx context.Context, in *AcceptDamageRequest, opts ...grpc.CallOption) (*AcceptDamageResponse, error)
 }
 
 type adminServiceClient struct {
@@ -82,6 +87,16 @@ func (c *adminServiceClient) Delete(ctx context.Context, in *DeleteRequest, opts
 	return out, nil
 }
 
+func (c *adminServiceClient) AcceptDamage(ctx context.Context, in *AcceptDamageRequest, opts ...grpc.CallOption) (*AcceptDamageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptDamageResponse)
+	err := c.cc.Invoke(ctx, AdminService_AcceptDamage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -100,6 +115,10 @@ type AdminServiceServer interface {
 	//
 	// It answers when that is durable and visible, and needs the admin scope.
 	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
+	// Removes the note on a damaged file, and so ends the warnings about what was lost with it.
+	//
+	// It needs the admin scope.
+	AcceptDamage(context.Context, *AcceptDamageRequest) (*AcceptDamageResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -118,6 +137,9 @@ func (UnimplementedAdminServiceServer) DryRun(context.Context, *DryRunRequest) (
 }
 func (UnimplementedAdminServiceServer) Delete(context.Context, *DeleteRequest) (*DeleteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
+}
+func (UnimplementedAdminServiceServer) AcceptDamage(context.Context, *AcceptDamageRequest) (*AcceptDamageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptDamage not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -194,6 +216,24 @@ func _AdminService_Delete_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_AcceptDamage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptDamageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).AcceptDamage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_AcceptDamage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).AcceptDamage(ctx, req.(*AcceptDamageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -212,6 +252,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Delete",
 			Handler:    _AdminService_Delete_Handler,
+		},
+		{
+			MethodName: "AcceptDamage",
+			Handler:    _AdminService_AcceptDamage_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -97,6 +97,15 @@ func (t question[Q, A]) ask(ctx context.Context, n *Node, shards []int, q Q, do 
 	return merge(feeds, unordered, do)
 }
 
+// askOne returns one shard's only answer.
+func (t question[Q, A]) askOne(ctx context.Context, n *Node, shard int, q Q) (answer A, err error) {
+	err = t.ask(ctx, n, []int{shard}, q, func(a A) error {
+		answer = a
+		return nil
+	})
+	return answer, err
+}
+
 func unordered[A any](_, _ A) int { return 0 }
 
 // merge passes the answers of ordered feeds in order, and holds one of each. It passes

@@ -59,12 +59,8 @@ var askMetadata = newQuestion("metadata", byShard(func(_ context.Context, s *sha
 }))
 
 // Metadata returns what is known of each metric family. All of it is in shard 0.
-func (n *Node) Metadata(ctx context.Context) (known families, err error) {
-	err = askMetadata.ask(ctx, n, []int{0}, nothing{}, func(all families) error {
-		known = all
-		return nil
-	})
-	return known, err
+func (n *Node) Metadata(ctx context.Context) (families, error) {
+	return askMetadata.askOne(ctx, n, 0, nothing{})
 }
 
 type exemplarQuery struct {

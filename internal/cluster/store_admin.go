@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/rollcall-tsdb/rollcall/api/rollcallv1"
+	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -101,7 +102,7 @@ func (n *Node) AwaitSealed(ctx context.Context, t int64) error {
 		feeds, err := askSealed.open(attempt, n, n.allShards(), t)
 		err = cmp.Or(err, merge(feeds, unordered, ignore))
 		cancel()
-		if feeds == nil || !errors.Is(err, tsdb.ErrUnavailable) {
+		if feeds == nil || !errors.Is(err, peer.ErrAway) {
 			return err
 		}
 	}
@@ -174,6 +175,19 @@ var askCompact = newQuestion("compact", byShard(func(ctx context.Context, s *sha
 // Compact seals, merges and expires. Each owner takes one shard at a time.
 func (n *Node) Compact(ctx context.Context, expireNow bool) error {
 	return askCompact.ask(ctx, n, n.allShards(), expireNow, ignore)
+}
+
+var askAcceptDamage = newQuestion("accept-damage", byShard(func(ctx context.Context, s *shard, id uint64, send func(bool) error) error {
+	found, err := s.db.AcceptDamage(ctx, id)
+	if err != nil {
+		return err
+	}
+	return send(found)
+}))
+
+// AcceptDamage removes one of a shard's notes on damage.
+func (n *Node) AcceptDamage(ctx context.Context, shard int, id uint64) (bool, error) {
+	return askAcceptDamage.askOne(ctx, n, shard, id)
 }
 
 // Backup is refused.

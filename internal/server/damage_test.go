@@ -2,7 +2,9 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -68,6 +70,31 @@ func TestReadsThatCannotWarnFailOverLostData(t *testing.T) {
 		if _, err := s.read(form, selecting("load", 0, longAgo.UnixMilli()-1)); err != nil && !errors.Is(err, io.EOF) {
 			t.Errorf("%v before the loss gives %v", form, err)
 		}
+	}
+}
+
+func (s *instance) acceptDamage(parameters ...string) response {
+	s.t.Helper()
+	return s.send(http.MethodPost, "/v1/admin/accept-damage?"+form(parameters...), nil, "Authorization", "Bearer "+s.token())
+}
+
+func TestAcceptingDamageEndsItsWarningsAndFreesItsFiles(t *testing.T) {
+	s := startDamaged(t, ".raw", 3)
+	damaged := must(filepath.Glob(filepath.Join(s.opts.DataDir, "*.raw")))[0]
+	s.get("query", "query", "load[30d]").expect(http.StatusOK, gapWarning)
+	id := fmt.Sprint(s.partitions().GetSetAside()[0].GetId())
+	s.send(http.MethodPost, "/v1/admin/accept-damage?id="+id, nil).expect(http.StatusUnauthorized)
+	s.acceptDamage("id", id+"0").expect(http.StatusBadRequest, "no damage")
+	s.acceptDamage("id", id, "shard", "1").expect(http.StatusBadRequest, "shard")
+	s.send(http.MethodGet, "/v1/rollups", nil).expect(http.StatusInternalServerError, "accept-damage")
+
+	s.acceptDamage("id", id).expect(http.StatusOK)
+	s.inEveryState(func() {
+		s.send(http.MethodGet, "/v1/rollups", nil).expect(http.StatusOK)
+		s.acceptDamage("id", id).expect(http.StatusBadRequest, "no damage")
+	})
+	if _, err := os.Stat(damaged); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the damaged file is still there: %v", err)
 	}
 }
 

@@ -33,7 +33,7 @@ func (s *Snapshot) WarnOfGaps(notes *annotations.Annotations, span downsample.Sp
 func (s *Snapshot) refuseGaps(span downsample.Span) error {
 	for _, gap := range s.Gaps {
 		if gap.Span.Overlaps(span) {
-			return fmt.Errorf("%w: %w; ask for another period, or accept the loss by removing its note from the data folder", codec.ErrCorrupt, gap)
+			return fmt.Errorf("%w: %w; ask for another period, or accept the loss with POST /v1/admin/accept-damage", codec.ErrCorrupt, gap)
 		}
 	}
 	return nil
