@@ -201,5 +201,8 @@ func (n *Node) Leave() {
 	if n.jetStream != nil {
 		n.jetStream.Conn().Close()
 	}
+	if n.cache != nil {
+		n.cache.Close()
+	}
 	_ = n.opts.Listener.Close() // closed already if it was ever served
 }

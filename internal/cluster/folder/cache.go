@@ -246,3 +246,14 @@ func (c *Cache) forget(key string) {
 		c.drop(ch)
 	}
 }
+
+// Close empties the cache, once the folders and stores that use it are closed.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, chunks := range c.chunks {
+		for _, ch := range chunks {
+			c.drop(ch)
+		}
+	}
+}

@@ -112,9 +112,12 @@ func (f *Folder) save() error {
 	}
 	f.serial++
 	next.Serial, f.unsure = f.serial, true
-	if err := f.replace(next); err != nil {
-		return f.explain(err)
+	if err := f.explain(f.replace(next)); err != nil {
+		f.saveErr.Store(&err)
+		f.tidySoon()
+		return err
 	}
+	f.saveErr.Store(nil)
 	f.saved, f.unsure = next, false
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
@@ -86,6 +87,8 @@ type Folder struct {
 	version string
 	serial  uint64
 	unsure  bool // the bucket may have, or may yet get, a later directory than saved
+	// saveErr is why the last save failed, which is then being tried again in the background.
+	saveErr atomic.Pointer[error]
 
 	mu    sync.Mutex
 	files map[string]file
@@ -209,6 +212,10 @@ func (f *Folder) put(name string, content file) {
 func (f *Folder) saveIfSmall(name string) error {
 	if placeOf(name) != inDirectory || isTemporary(name) {
 		return nil
+	}
+	// A store stops all writers to save its metadata. They should not wait for a bucket that is known to be down.
+	if err := f.saveErr.Load(); err != nil && name != "manifest" {
+		return *err
 	}
 	return f.save()
 }

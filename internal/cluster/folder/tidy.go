@@ -84,7 +84,6 @@ func (f *Folder) unneeded() (first uint64, garbage []string) {
 	f.saveMu.Lock()
 	defer f.saveMu.Unlock()
 	if f.unsure {
-		f.tidySoon()
 		return 0, nil
 	}
 	f.mu.Lock()

@@ -1,9 +1,13 @@
 package folder_test
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/prometheus/prometheus/model/metadata"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/vfs"
@@ -99,4 +103,33 @@ func TestWritesGoOnWhileTheBucketIsDown(t *testing.T) {
 	check(t, errors.Join(n.folder.Err(), n.seal()))
 	eventually(t, "the stream is trimmed", func() bool { return w.messages() == 1 })
 	w.take().expect(40)
+}
+
+func TestNewMetadataDoesNotWaitForABucketThatIsDown(t *testing.T) {
+	w := newWorld(t)
+	n := w.take()
+	describe := func() error {
+		b := n.NewBatch()
+		b.SetMetadata("m", metadata.Metadata{Help: "New."})
+		return b.Commit()
+	}
+	var writes atomic.Int32
+	mended, mend := context.WithCancel(t.Context())
+	defer mend()
+	w.bucket.Intercept(func(method, _ string, run func() error) error {
+		if method == "PutIf" && writes.Add(1) == 1 {
+			return errOutage
+		} else if method == "PutIf" {
+			<-mended.Done()
+		}
+		return run()
+	})
+	for range 2 {
+		expectError(t, describe(), tsdb.ErrUnavailable)
+	}
+	mend()
+	eventually(t, "metadata is taken", func() bool { return describe() == nil })
+	if got := w.take().Metadata(); len(got["m"]) != 1 {
+		t.Fatal("the next owner has the metadata", got)
+	}
 }

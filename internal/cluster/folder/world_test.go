@@ -164,6 +164,7 @@ func (w *world) tryTake(cacheBytes int64) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.t.Cleanup(cache.Close)
 	if n.folder, err = folder.Take(w.t.Context(), folder.Options{JetStream: w.js, Stream: w.stream, Bucket: w.bucket, Prefix: prefix, Cache: cache}); err != nil {
 		return nil, err
 	}
