@@ -85,6 +85,8 @@ type Options struct {
 	SketchKey *downsample.Key
 	// HeadBytes is the least size of the head's samples at which it is sealed early.
 	HeadBytes int
+	// SealAfterSyncs has the head sealed early once its log has been synced so often; 0 is never.
+	SealAfterSyncs int
 	// Memory is the budget of the whole process, in bytes; 0 is none.
 	Memory int64
 	// Sharers tells among how many stores that budget is divided just now; nil is one.

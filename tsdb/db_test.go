@@ -103,6 +103,19 @@ func TestBackgroundWorkSyncsSealsAndCompacts(t *testing.T) {
 	})
 }
 
+func TestALogThatIsSyncedOftenIsSealedEarly(t *testing.T) {
+	inFakeTime(t, func(t *testing.T) {
+		s := newStore(t, tsdb.Options{Now: time.Now, SealAfterSyncs: 20})
+		for blocks := range 2 {
+			for range 10 {
+				s.write("a", 1, time.Now().UnixMilli())
+			}
+			time.Sleep(10 * time.Second)
+			s.expectFiles(blocks)
+		}
+	})
+}
+
 func TestMetadataAndSketchKeySurvivePowerLoss(t *testing.T) {
 	s := newStore(t, tsdb.Options{})
 	older, newer := metadata.Metadata{Type: common.MetricTypeCounter, Help: "Old."}, metadata.Metadata{Type: common.MetricTypeGauge, Unit: "bytes", Help: "New,\n\"quoted\"."}

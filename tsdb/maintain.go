@@ -77,7 +77,8 @@ func (db *DB) sealIfDue(ctx context.Context) error {
 		return err
 	}
 	_, _, active := db.sources()
-	if db.now() >= downsample.Ceil(active.started, downsample.Hour)+sealDelay {
+	isLong := db.opts.SealAfterSyncs > 0 && active.log.Syncs() >= db.opts.SealAfterSyncs
+	if isLong || db.now() >= downsample.Ceil(active.started, downsample.Hour)+sealDelay {
 		return db.Seal(ctx)
 	}
 	return active.head.Catalog.Tidy()

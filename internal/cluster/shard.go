@@ -68,7 +68,8 @@ func (n *Node) openShard(ctx context.Context, s *shard, logger *slog.Logger) (er
 	s.metrics = prometheus.NewRegistry()
 	s.db, err = tsdb.Open(s.folder, tsdb.Options{
 		Logger: logger, Retention: n.settings.Load().Retention, SketchKey: n.front.SketchKey(), Memory: n.opts.Memory, Sharers: n.sharers,
-		Registerer: prometheus.WrapRegistererWith(prometheus.Labels{"shard": fmt.Sprint(s.number)}, s.metrics),
+		SealAfterSyncs: folder.SyncsPerLog,
+		Registerer:     prometheus.WrapRegistererWith(prometheus.Labels{"shard": fmt.Sprint(s.number)}, s.metrics),
 	})
 	if err != nil {
 		return errors.Join(err, s.folder.Close())

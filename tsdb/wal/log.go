@@ -22,6 +22,7 @@ type Log struct {
 	frame     []byte // reused, so that header and record go out in one write
 	size      int64  // bytes in whole frames
 	durable   int64
+	syncs     int
 	unvouched bool // no frame says yet that the last record is durable
 	syncing   bool
 	closed    bool
@@ -117,7 +118,7 @@ func (l *Log) syncForAll() {
 	if err != nil {
 		l.failSync(fmt.Errorf("sync log: %w", err))
 	} else {
-		l.durable = size
+		l.durable, l.syncs = size, l.syncs+1
 	}
 	l.syncDone.Broadcast()
 }
@@ -132,6 +133,13 @@ func (l *Log) Size() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.size
+}
+
+// Syncs returns how often the file has been synced for the sake of its frames.
+func (l *Log) Syncs() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.syncs
 }
 
 // Err returns the first failure of the file. After one, Append fails for good.

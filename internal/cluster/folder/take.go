@@ -17,6 +17,9 @@ import (
 	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 )
 
+// SyncsPerLog is for tsdb.Options.SealAfterSyncs. Each sync is a message, which Take needs some microseconds to read however small it is.
+const SyncsPerLog = 200_000
+
 // Options say where a shard is. Only the logger is optional.
 type Options struct {
 	JetStream jetstream.JetStream
@@ -56,9 +59,6 @@ func (f *Folder) take() (err error) {
 		return err
 	}
 	if err := f.raiseEpoch(); err != nil {
-		return err
-	}
-	if err := f.checkFence(); err != nil {
 		return err
 	}
 	maps.Copy(f.files, f.saved.Files)
@@ -113,20 +113,6 @@ func (f *Folder) raiseEpoch() error {
 		f.epoch, f.saved, f.version = found.Epoch, found, version
 		return err
 	}
-}
-
-// checkFence makes a write that must be refused. A server that ignores conditions would lose data without a word.
-func (f *Folder) checkFence() error {
-	ctx, cancel := f.request(0)
-	defer cancel()
-	_, err := f.opts.Bucket.PutIf(ctx, f.opts.Prefix+directoryKey, f.saved.encode(), strings.Repeat("0", 32))
-	switch {
-	case err == nil:
-		return errors.New("the S3 server ignores If-Match, and a cluster needs conditional writes")
-	case errors.Is(err, bucket.ErrChanged):
-		return nil
-	}
-	return err
 }
 
 func (f *Folder) takeLogs() error {

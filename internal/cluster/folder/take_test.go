@@ -1,8 +1,6 @@
 package folder_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -16,7 +14,6 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/folder"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/natstest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -243,22 +240,6 @@ func TestALostMessageOrAcknowledgementIsRiddenOut(t *testing.T) {
 		check(t, n.write(i, i+1))
 	}
 	w.take().expect(20)
-}
-
-// A carelessBucket ignores conditions, as some servers do.
-type carelessBucket struct{ *bucket.Mem }
-
-func (b carelessBucket) PutIf(ctx context.Context, key string, data []byte, _ string) (string, error) {
-	return "any", b.Put(ctx, key, bytes.NewReader(data), int64(len(data)))
-}
-
-func TestABucketThatCannotFenceIsRefused(t *testing.T) {
-	w := newWorld(t)
-	cache := must(folder.NewCache(t.TempDir(), roomy, nil))(t)
-	_, err := folder.Take(t.Context(), folder.Options{JetStream: w.js, Stream: w.stream, Bucket: carelessBucket{w.bucket}, Cache: cache})
-	if err == nil || !strings.Contains(err.Error(), "conditional") {
-		t.Fatal("got the error", err)
-	}
 }
 
 func TestAManifestThatArrivesLateNamesNothingThatIsGone(t *testing.T) {

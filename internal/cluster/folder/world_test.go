@@ -202,7 +202,7 @@ func writeTo(db *tsdb.DB, from, to int) error {
 		}
 	}
 	b.Decide(func(l *ledger.Ledger) error {
-		_, err := l.Mark(ledger.NewKey(uint64(from)<<1, 0), time.Hour, math.MaxInt)
+		_, err := l.Mark(ledger.NewKey(math.Float64bits(valueOf(from))<<12, uint64(from)), time.Hour, math.MaxInt)
 		return err
 	})
 	return b.Commit()
