@@ -66,14 +66,12 @@ func spellDigest(hash xxh3.Uint128) string { return fmt.Sprintf("%016x%016x", ha
 type Block struct {
 	Meta
 
-	raw, roll  file
-	mappings   []vfs.Mapping
-	holders    atomic.Int32
-	contents   atomic.Pointer[Contents]
-	reading    sync.Mutex // of the contents
-	unreadable error      // under reading: the damage in them
-	damage     atomic.Pointer[error]
-	onDamage   func(*Block)
+	raw, roll file
+	mappings  []vfs.Mapping
+	holders   atomic.Int32
+	contents  atomic.Pointer[func() (*Contents, error)]
+	damage    atomic.Pointer[error]
+	onDamage  func(*Block)
 }
 
 // Contents are a block's index and the directories of its tables.
@@ -97,6 +95,7 @@ type day struct {
 func Open(folder vfs.FS, meta Meta, onDamage func(*Block)) (*Block, error) {
 	b := &Block{Meta: meta, onDamage: onDamage}
 	b.holders.Store(1)
+	b.contents.Store(new(sync.OnceValues(b.readContents)))
 	names, sizes := Files(meta.ID), [...]int64{meta.RawBytes, meta.RollupBytes}
 	for i, f := range b.files() {
 		*f = file{block: b, name: names[i]}
@@ -180,18 +179,11 @@ func (b *Block) Evict() {
 
 // Contents verifies and returns the block's contents.
 func (b *Block) Contents() (*Contents, error) {
-	if c := b.contents.Load(); c != nil {
-		return c, nil
-	}
-	b.reading.Lock()
-	defer b.reading.Unlock()
-	if c := b.contents.Load(); c != nil || b.unreadable != nil {
-		return c, b.unreadable
-	}
-	// Any other failure is a remote file's, and passes.
-	c, err := b.readContents()
-	if b.contents.Store(c); errors.Is(err, codec.ErrCorrupt) {
-		b.unreadable = err
+	once := b.contents.Load()
+	c, err := (*once)()
+	// A remote file's failure is shared by those who waited for it, and then forgotten.
+	if err != nil && !errors.Is(err, codec.ErrCorrupt) {
+		b.contents.CompareAndSwap(once, new(sync.OnceValues(b.readContents)))
 	}
 	return c, err
 }
