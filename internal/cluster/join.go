@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"net"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,10 +36,10 @@ const (
 // Options say how to join.
 type Options struct {
 	// NATS is the URLs of its servers, between commas. The rest about it is optional.
-	NATS                            string
-	NATSCredentialsFile, NATSCAFile string
-	NATSMonitors                    []string
-	Bucket                          bucket.Bucket
+	NATS                                           string
+	NATSCredentialsFile, NATSTokenFile, NATSCAFile string
+	NATSMonitors                                   []string
+	Bucket                                         bucket.Bucket
 	// Shards and Replicas are for a new cluster; 0 is the default.
 	Shards, Replicas int
 	// SketchKey takes the place of the one in the bucket.
@@ -150,6 +152,13 @@ func (n *Node) connect() (err error) {
 	}
 	if file := n.opts.NATSCredentialsFile; file != "" {
 		options = append(options, nats.UserCredentials(file))
+	}
+	if file := n.opts.NATSTokenFile; file != "" {
+		token, err := os.ReadFile(file)
+		if err != nil {
+			return mismatch("cluster.nats_token_file: %w", err)
+		}
+		options = append(options, nats.Token(strings.TrimSpace(string(token))))
 	}
 	if file := n.opts.NATSCAFile; file != "" {
 		options = append(options, nats.RootCAs(file))

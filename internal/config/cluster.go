@@ -13,8 +13,8 @@ import (
 // Cluster says where the nodes of a cluster keep what they share.
 type Cluster struct {
 	// NATS is the URLs of its servers, between commas.
-	NATS                            string
-	NATSCredentialsFile, NATSCAFile string
+	NATS                                           string
+	NATSCredentialsFile, NATSTokenFile, NATSCAFile string
 	// NATSMonitors are the URLs of their monitoring ports.
 	NATSMonitors []string
 	// Bucket is s3://name/prefix, at S3Endpoint or else at AWS.
@@ -33,6 +33,7 @@ func (c *Config) readCluster(node *yaml.Node) error {
 	err := keys{
 		"nats":                  scalar(&c.Cluster.NATS, parseNATSURLs),
 		"nats_credentials_file": scalar(&c.Cluster.NATSCredentialsFile, parseText),
+		"nats_token_file":       scalar(&c.Cluster.NATSTokenFile, parseText),
 		"nats_ca_file":          scalar(&c.Cluster.NATSCAFile, parseText),
 		"nats_monitors":         list(&c.Cluster.NATSMonitors, readWebURL),
 		"bucket":                scalar(&c.Cluster.Bucket, urlParser("s3")),

@@ -80,6 +80,7 @@ func Load(path string) (Config, error) {
 	anchor(&c.SketchKeyFile)
 	if c.Cluster != nil {
 		anchor(&c.Cluster.NATSCredentialsFile)
+		anchor(&c.Cluster.NATSTokenFile)
 		anchor(&c.Cluster.NATSCAFile)
 	}
 	for i := range c.Tokens {

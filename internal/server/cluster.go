@@ -62,8 +62,8 @@ func (s *Server) joinCluster(ctx context.Context, key *downsample.Key, registry 
 		return fmt.Errorf("--cluster-listen: %w", err)
 	}
 	s.node, err = cluster.Join(ctx, cluster.Options{
-		NATS: c.NATS, NATSCredentialsFile: c.NATSCredentialsFile, NATSCAFile: c.NATSCAFile, NATSMonitors: c.NATSMonitors,
-		Bucket: o.Bucket, Shards: c.Shards, Replicas: c.Replicas, SketchKey: key,
+		NATS: c.NATS, NATSCredentialsFile: c.NATSCredentialsFile, NATSTokenFile: c.NATSTokenFile, NATSCAFile: c.NATSCAFile,
+		NATSMonitors: c.NATSMonitors, Bucket: o.Bucket, Shards: c.Shards, Replicas: c.Replicas, SketchKey: key,
 		Listener: listener, Advertise: o.ClusterAdvertise, CacheDir: filepath.Join(o.DataDir, "cache"), CacheBytes: c.CacheBytes,
 		Memory: o.Memory, Settings: s.clusterSettings(o.Config), Logger: o.Logger, Registerer: registry,
 	})
