@@ -85,3 +85,22 @@ groups:
         annotations:
           summary: Rollcall could not reload its configuration.
           description: The old one is still in force, but the next start may fail. The log gives the cause.
+
+  # These stay quiet where there is no cluster. Scrape every node.
+  - name: rollcall-cluster
+    rules:
+      - alert: RollcallShardsMissing
+        expr: sum by (job) (rollcall_cluster_shards_owned) < max by (job) (rollcall_cluster_shards)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Only {{ $value }} of the cluster's shards are open.
+          description: Most writes and queries fail. The nodes' logs give the cause, which is most often NATS or the bucket.
+
+      - alert: RollcallNodesDisagree
+        expr: max by (job) (rollcall_cluster_configurations) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodes have {{ $value }} different configurations.
+          description: What is stored depends on the node that takes a write. Give all nodes the same file, and reload them.

@@ -12,6 +12,11 @@ tests:
       - {series: rollcall_tsdb_series_bytes, values: 50x60}
       - {series: rollcall_tsdb_series_limit_bytes, values: 100x60}
       - {series: rollcall_config_last_reload_successful, values: 1x60}
+      # A node dies and another takes over, and a new configuration is rolled out.
+      - {series: 'rollcall_cluster_shards{instance="a"}', values: 12x60}
+      - {series: 'rollcall_cluster_shards_owned{instance="a"}', values: 6x20 12x39}
+      - {series: 'rollcall_cluster_shards_owned{instance="b"}', values: 6x19 stale}
+      - {series: 'rollcall_cluster_configurations{instance="a"}', values: 1x30 2x5 1x23}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
@@ -46,3 +51,19 @@ tests:
           - {labels: '{alertname="RollcallNewSeriesRefused"}', value: 1}
           - {labels: '{alertname="RollcallSeriesNearLimit"}', value: 1}
           - {labels: '{alertname="RollcallJobFailing"}', value: 1}
+
+  - name: a cluster that cannot open a shard, and whose nodes differ
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rollcall"}', values: 1x20}
+      - {series: 'rollcall_cluster_shards{instance="a"}', values: 12x20}
+      - {series: 'rollcall_cluster_shards{instance="b"}', values: 12x20}
+      - {series: 'rollcall_cluster_shards_owned{instance="a"}', values: 6x20}
+      - {series: 'rollcall_cluster_shards_owned{instance="b"}', values: 5x20}
+      - {series: 'rollcall_cluster_configurations{instance="a"}', values: 2x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="RollcallShardsMissing"}', value: 1}
+          - {labels: '{alertname="RollcallNodesDisagree"}', value: 1}
