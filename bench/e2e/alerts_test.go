@@ -29,7 +29,11 @@ func TestPromtoolAcceptsTheAlertsAndTheirTestsPass(t *testing.T) {
 }
 
 func TestAlertsNameOnlyMetricsThatTheServerExposes(t *testing.T) {
-	rollcall := start(t, server.Rollcall)
+	requireAlertsMetrics(t, start(t, server.Rollcall), "rollcall_cluster_")
+}
+
+// requireAlertsMetrics checks those that the alerts name, but for any with a prefix.
+func requireAlertsMetrics(t *testing.T, rollcall *server.Server, except string) {
 	// Some series appear with the first request of their kind.
 	requireStatus(t, http.StatusBadRequest, rollcall.URL()+"/api/v1/write", []byte("not snappy"))
 	requireStatus(t, http.StatusOK, rollcall.URL()+"/api/v1/query?query=1", nil)
@@ -40,6 +44,9 @@ func TestAlertsNameOnlyMetricsThatTheServerExposes(t *testing.T) {
 		t.Fatal("the alerts name no metric")
 	}
 	for _, selector := range selectors {
+		if except != "" && strings.HasPrefix(selector[1], except) {
+			continue
+		}
 		exposed := regexp.MustCompile(`(?m)^` + selector[1] + `[{ ].*`).FindString(string(metrics))
 		if exposed == "" {
 			t.Errorf("%s is not exposed", selector[1])

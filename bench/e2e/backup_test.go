@@ -46,7 +46,7 @@ func TestBackupsGoToS3AndComeBack(t *testing.T) {
 	must(t, s.Compact(t.Context()))
 	token, err := s.AdminToken()
 	must(t, err)
-	env := append(s3.Env(), "ROLLCALL_URL="+s.URL(), "ROLLCALL_TOKEN="+token)
+	env := append(s3.ClientEnv(), "ROLLCALL_URL="+s.URL(), "ROLLCALL_TOKEN="+token)
 	run := func(want string, args ...string) string {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), binaries[server.Rollcall], args...)

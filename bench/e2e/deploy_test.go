@@ -117,7 +117,8 @@ func TestSecretsAreRandomPrivateKeptAndNeverCommitted(t *testing.T) {
 		t.Error("a second run changed a token")
 	}
 	output(t, string(d), "git", "init", "-q")
-	for _, name := range []string{"secrets", ".env"} {
+	d.cluster(t)
+	for _, name := range []string{"secrets", ".env", "cluster/secrets", "cluster/.env"} {
 		info, err := os.Stat(d.path(name))
 		if must(t, err); info.Mode()&0o077 != 0 {
 			t.Errorf("%s has mode %v", name, info.Mode())
@@ -162,10 +163,12 @@ func TestTheSystemdUnit(t *testing.T) {
 
 // composeService is a service as "docker compose config" resolves it.
 type composeService struct {
-	Build       struct{ Context, Dockerfile string }
-	Command     []string
-	Environment map[string]string
-	Ports       []struct {
+	Build               struct{ Context, Dockerfile string }
+	Image               string
+	Entrypoint, Command []string
+	Networks            map[string]struct{ Aliases []string }
+	Environment         map[string]string
+	Ports               []struct {
 		HostIP string `json:"host_ip"`
 	}
 	Volumes, Secrets []struct{ Type, Source, Target string }
@@ -176,8 +179,23 @@ type composeProject struct {
 	Secrets  map[string]struct{ File string }
 }
 
+// compose resolves the file, whose ports must be published on loopback only.
+func (d deployment) compose(t *testing.T) (project composeProject) {
+	t.Helper()
+	resolved := output(t, d.path(".."), condaProgram(t, "docker-compose", "docker-compose"), "-f", d.path("compose.yaml"), "config", "--format=json")
+	must(t, json.Unmarshal([]byte(resolved), &project))
+	for name, service := range project.Services {
+		for _, port := range service.Ports {
+			if port.HostIP != "127.0.0.1" {
+				t.Errorf("%s is published at %q", name, port.HostIP)
+			}
+		}
+	}
+	return project
+}
+
 // sandbox has what a service mounts, with edit applied to each file.
-func (p composeProject) sandbox(t *testing.T, name string, edit *strings.Replacer) sandbox {
+func (p composeProject) sandbox(t *testing.T, name string, edit func(string) string) sandbox {
 	t.Helper()
 	s := newSandbox(t)
 	bind := func(source, target string) {
@@ -186,7 +204,7 @@ func (p composeProject) sandbox(t *testing.T, name string, edit *strings.Replace
 				return err
 			}
 			text, err := os.ReadFile(path)
-			s.mount(t, target+strings.TrimPrefix(path, source), edit.Replace(string(text)))
+			s.mount(t, target+strings.TrimPrefix(path, source), edit(string(text)))
 			return err
 		}))
 	}
@@ -207,27 +225,18 @@ func TestComposesServicesWorkTogether(t *testing.T) {
 	d, prometheus := newDeployment(t), binaryOf(t, server.Prometheus)
 	telegraf, err := checkout.Telegraf(t.Context())
 	must(t, err)
-	resolved := output(t, d.path(".."), condaProgram(t, "docker-compose", "docker-compose"), "-f", "deploy/compose.yaml", "config", "--format=json")
-	var project composeProject
-	must(t, json.Unmarshal([]byte(resolved), &project))
-	for name, service := range project.Services {
-		for _, port := range service.Ports {
-			if port.HostIP != "127.0.0.1" {
-				t.Errorf("%s is published at %q", name, port.HostIP)
-			}
-		}
-	}
+	project := d.compose(t)
 	if build := project.Services["rollcall"].Build; filepath.Join(build.Context, build.Dockerfile) != d.path("Dockerfile") {
 		t.Errorf("the image is built from %v", build)
 	}
 
-	rollcall := project.sandbox(t, "rollcall", strings.NewReplacer())
+	rollcall := project.sandbox(t, "rollcall", strings.Clone)
 	client := rollcall.serve(t, d, d.image(t).volume, nil, d.image(t).command)
 	edit := strings.NewReplacer("rollcall:9201", rollcall.addr, "127.0.0.1:9090", unusedAddr(t), ": 15s", ": 1s", ": 5s", ": 200ms", `"10s"`, `"1s"`)
-	s := project.sandbox(t, "prometheus", edit)
+	s := project.sandbox(t, "prometheus", edit.Replace)
 	args := strings.Fields(edit.Replace(strings.Join(project.Services["prometheus"].Command, " ")))
 	launch(t, s.root, prometheus, append(s.inside(args...), "--scrape.discovery-reload-interval=100ms")...)
-	s = project.sandbox(t, "telegraf", edit)
+	s = project.sandbox(t, "telegraf", edit.Replace)
 	launch(t, s.root, "env", "ROLLCALL_TOKEN="+project.Services["telegraf"].Environment["ROLLCALL_TOKEN"], telegraf, "--config=etc/telegraf/telegraf.conf")
 	for _, expr := range []string{`up{job="rollcall"} == 1`, `up{job="prometheus"} == 1`, "mem_total"} {
 		eventually(t, func() error {
@@ -240,7 +249,7 @@ func TestComposesServicesWorkTogether(t *testing.T) {
 	}
 
 	// Grafana cannot be run, so this does what its provisioning says.
-	s = project.sandbox(t, "grafana", edit)
+	s = project.sandbox(t, "grafana", edit.Replace)
 	provisioned := func(kind, key string) string {
 		text := output(t, s.root, "cat", "etc/grafana/provisioning/"+kind+"/rollcall.yml")
 		_, value, _ := strings.Cut(text, " "+key+": ")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -10,78 +11,88 @@ import (
 
 	apps "k8s.io/api/apps/v1"
 	core "k8s.io/api/core/v1"
+	networking "k8s.io/api/networking/v1"
+	policy "k8s.io/api/policy/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 )
 
 // manifests are the objects that kustomize makes.
-type manifests struct {
-	set       *apps.StatefulSet
-	service   *core.Service
-	configMap *core.ConfigMap
-	secret    *core.Secret
-}
+type manifests []runtime.Object
 
 // kustomize decodes as the API server does, refusing unknown and repeated fields.
 func (d deployment) kustomize(t *testing.T) (m manifests) {
 	t.Helper()
 	scheme := runtime.NewScheme()
-	must(t, core.AddToScheme(scheme))
-	must(t, apps.AddToScheme(scheme))
+	must(t, errors.Join(core.AddToScheme(scheme), apps.AddToScheme(scheme), networking.AddToScheme(scheme), policy.AddToScheme(scheme)))
 	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer()
 	for document := range strings.SplitSeq(output(t, string(d), condaProgram(t, "kustomize", "kustomize"), "build"), "\n---\n") {
 		object, _, err := decoder.Decode([]byte(document), nil, nil)
 		must(t, err)
-		switch o := object.(type) {
-		case *apps.StatefulSet:
-			m.set = o
-		case *core.Service:
-			m.service = o
-		case *core.ConfigMap:
-			m.configMap = o
-		case *core.Secret:
-			m.secret = o
-		}
+		m = append(m, object)
 	}
 	return m
 }
 
-func (m manifests) project(t *testing.T, s sandbox, dir string, volume *core.ProjectedVolumeSource) {
+func objectNamed[Kind meta.Object](t *testing.T, m manifests, name string) Kind {
 	t.Helper()
-	for _, source := range volume.Sources {
+	i := slices.IndexFunc(m, func(object runtime.Object) bool {
+		o, ok := object.(Kind)
+		return ok && o.GetName() == name
+	})
+	if i < 0 {
+		t.Fatalf("there is no %T called %q", *new(Kind), name)
+	}
+	return m[i].(Kind)
+}
+
+// sandbox has what a pod's container mounts, with edit applied to each file. It also returns where a claimed volume is.
+func (m manifests) sandbox(t *testing.T, pod core.PodSpec, claims []core.PersistentVolumeClaim, edit func(string) string) (s sandbox, claimed string) {
+	t.Helper()
+	s = newSandbox(t)
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		i := slices.IndexFunc(pod.Volumes, func(v core.Volume) bool { return v.Name == mount.Name })
 		switch {
-		case source.ConfigMap != nil && source.ConfigMap.Name == m.configMap.Name:
-			for _, item := range source.ConfigMap.Items {
-				s.mount(t, path.Join(dir, item.Path), m.configMap.Data[item.Key])
+		case len(claims) > 0 && mount.Name == claims[0].Name:
+			claimed = mount.MountPath
+			s.volume(t, claimed)
+		case i < 0:
+			t.Errorf("there is no volume %q", mount.Name)
+		case pod.Volumes[i].Projected != nil:
+			for name, content := range m.projected(t, pod.Volumes[i].Projected) {
+				s.mount(t, path.Join(mount.MountPath, name), edit(content))
 			}
-		case source.Secret != nil && source.Secret.Name == m.secret.Name:
-			for _, item := range source.Secret.Items {
-				s.mount(t, path.Join(dir, item.Path), string(m.secret.Data[item.Key]))
-			}
-		default:
-			t.Fatalf("nothing provides %v", source.String())
 		}
 	}
+	return s, claimed
+}
+
+func (m manifests) projected(t *testing.T, volume *core.ProjectedVolumeSource) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	for _, source := range volume.Sources {
+		if source.ConfigMap != nil {
+			for _, item := range source.ConfigMap.Items {
+				files[item.Path] = objectNamed[*core.ConfigMap](t, m, source.ConfigMap.Name).Data[item.Key]
+			}
+			continue
+		}
+		for _, item := range source.Secret.Items {
+			files[item.Path] = string(objectNamed[*core.Secret](t, m, source.Secret.Name).Data[item.Key])
+		}
+	}
+	return files
 }
 
 func TestTheKubernetesManifests(t *testing.T) {
-	d, s := newDeployment(t), newSandbox(t)
+	d := newDeployment(t)
 	m := d.kustomize(t)
-	pod := m.set.Spec.Template
-	container, data := pod.Spec.Containers[0], ""
-	for _, mount := range container.VolumeMounts {
-		i := slices.IndexFunc(pod.Spec.Volumes, func(v core.Volume) bool { return v.Name == mount.Name })
-		switch {
-		case mount.Name == m.set.Spec.VolumeClaimTemplates[0].Name:
-			data = mount.MountPath
-			s.volume(t, data)
-		case i < 0:
-			t.Errorf("there is no volume %q", mount.Name)
-		case pod.Spec.Volumes[i].Projected != nil:
-			m.project(t, s, mount.MountPath, pod.Spec.Volumes[i].Projected)
-		}
-	}
+	set, service := objectNamed[*apps.StatefulSet](t, m, "rollcall"), objectNamed[*core.Service](t, m, "rollcall")
+	pod := set.Spec.Template
+	container := pod.Spec.Containers[0]
+	s, data := m.sandbox(t, pod.Spec, set.Spec.VolumeClaimTemplates, strings.Clone)
 	client := s.serve(t, d, data, nil, container.Args)
 
 	client.Token = "" // The kubelet has none.
@@ -91,10 +102,10 @@ func TestTheKubernetesManifests(t *testing.T) {
 			t.Errorf("the probe %v fails: %v", probe.HTTPGet, err)
 		}
 	}
-	if !slices.Contains(container.Args, fmt.Sprint("--listen=:", port.ContainerPort)) || m.service.Spec.Ports[0].TargetPort.String() != port.Name {
-		t.Errorf("%v does not lead to %v", m.service.Spec.Ports, container.Args)
+	if !slices.Contains(container.Args, fmt.Sprint("--listen=:", port.ContainerPort)) || service.Spec.Ports[0].TargetPort.String() != port.Name {
+		t.Errorf("%v does not lead to %v", service.Spec.Ports, container.Args)
 	}
-	for _, selector := range []labels.Set{m.service.Spec.Selector, m.set.Spec.Selector.MatchLabels} {
+	for _, selector := range []labels.Set{service.Spec.Selector, set.Spec.Selector.MatchLabels} {
 		if !selector.AsSelector().Matches(labels.Set(pod.Labels)) {
 			t.Errorf("%v does not select the pod", selector)
 		}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -41,7 +40,7 @@ type deployment string
 func newDeployment(t *testing.T) deployment {
 	t.Helper()
 	root := t.TempDir()
-	output(t, string(checkout), "sh", "-c", `tar -c --exclude=deploy/secrets deploy | tar -x -C "$0" && ln -s "$PWD/grafana" "$0"`, root)
+	output(t, string(checkout), "sh", "-c", `tar -c --exclude=secrets deploy | tar -x -C "$0" && ln -s "$PWD/grafana" "$0"`, root)
 	output(t, root, "deploy/make-secrets")
 	return deployment(filepath.Join(root, "deploy"))
 }
@@ -99,12 +98,10 @@ func (d deployment) startRollcall(t *testing.T) *server.Server {
 func portOf(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
 
 // unusedAddr returns an address on loopback that nothing listens on.
-func unusedAddr(t *testing.T) string {
+func unusedAddr(t *testing.T) (addr string) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	must(t, server.ChooseAddrs(&addr))
+	return addr
 }
 
 // toolsFirst is a PATH for scripts that call the programs which the tests build.

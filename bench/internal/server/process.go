@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -21,10 +22,10 @@ type Process struct {
 	Dir string
 	// Detach lets the process outlive this one. Set it before Start.
 	Detach bool
+	// Env, if set, replaces the environment.
+	Env []string
 
-	name string
-	// env, if set, replaces the environment.
-	env    []string
+	name   string
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -32,16 +33,21 @@ type Process struct {
 // chosenAddrs keeps a port from being given out again while its server is down.
 var chosenAddrs sync.Map
 
-// chooseAddrs sets each to an address on loopback that nothing listens on.
-func chooseAddrs(addrs ...*string) error {
-	for len(addrs) > 0 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
+// ChooseAddrs sets each to an address on loopback that nothing listens on. The
+// ports lie below those that the kernel hands out, so they stay free across a restart.
+func ChooseAddrs(addrs ...*string) (err error) {
+	for tries := 0; len(addrs) > 0; tries++ {
+		if tries == 1000 {
+			return fmt.Errorf("find a free port: %w", err)
 		}
-		_ = listener.Close() // Nothing has connected.
-		if _, taken := chosenAddrs.LoadOrStore(listener.Addr().String(), true); !taken {
-			*addrs[0], addrs = listener.Addr().String(), addrs[1:]
+		addr := fmt.Sprint("127.0.0.1:", 20_000+rand.IntN(12_000))
+		if _, taken := chosenAddrs.LoadOrStore(addr, true); taken {
+			continue
+		}
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", addr); err == nil {
+			_ = listener.Close() // Nothing has connected.
+			*addrs[0], addrs = addr, addrs[1:]
 		}
 	}
 	return nil
@@ -50,17 +56,21 @@ func chooseAddrs(addrs ...*string) error {
 func (p *Process) dataDir() string { return filepath.Join(p.Dir, "data") }
 func (p *Process) logPath() string { return filepath.Join(p.Dir, "log") }
 
+// Name tells the process from the others of a cluster.
+func (p *Process) Name() string { return p.name }
+
 // PID identifies the process that was started last.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-func (p *Process) launch(binary string, args ...string) error {
+// Launch runs a program in Dir, and does not wait for it.
+func (p *Process) Launch(binary string, args ...string) error {
 	log, err := os.OpenFile(p.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(binary, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.Dir, p.env, log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.Dir, p.Env, log, log
 	// In a group of its own, an interrupt at the terminal reaches only us.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if p.Detach {

@@ -62,7 +62,7 @@ type Server struct {
 // New prepares a server in dir, which must exist, without starting it.
 func New(system System, binary, dir string) (*Server, error) {
 	s := &Server{Process: Process{Dir: dir, name: string(system)}, System: system, driver: drivers[system], binary: binary}
-	if err := chooseAddrs(&s.Addr, &s.PutAddr); err != nil {
+	if err := ChooseAddrs(&s.Addr, &s.PutAddr); err != nil {
 		return nil, err
 	}
 	s.Client = promapi.NewClient(s.URL())
@@ -83,7 +83,7 @@ func (s *Server) Configure(yaml string) error {
 
 // Start runs the program and waits until it is ready.
 func (s *Server) Start(ctx context.Context) error {
-	if err := s.launch(s.binary, append(s.driver.args(s), s.Flags...)...); err != nil {
+	if err := s.Launch(s.binary, append(s.driver.args(s), s.Flags...)...); err != nil {
 		return err
 	}
 	return s.awaitStart(ctx, time.Millisecond, http.MethodGet, s.URL()+"/-/ready")
