@@ -107,7 +107,7 @@ var All = []Workload{
 	{"live", live}, {"put", putLines}, {"formats", formats}, {"history", history},
 	{"uniques", uniques}, {"size", hostSize}, {"size-even", evenSize},
 	{"churn", churn}, {"disorder", disorder}, {"histograms", histograms}, {"labels", longLabels},
-	{"dashboard", dashboard}, {"queries", queries}, {"transfer", transfer}, {"tenfold", tenfold},
+	{"dashboard", dashboard}, {"queries", queries}, {"transfer", transfer}, {"tenfold", tenfold}, {"cluster", cluster},
 }
 
 // Result is the outcome of a workload on all systems.
