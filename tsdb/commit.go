@@ -101,7 +101,7 @@ func (b *Batch) log() (samples []byte, err error) {
 	}
 	b.record = codec.AppendBytes(b.record[:0], db.ledger.Entries())
 	start := len(b.record)
-	if b.makeRecord(db.active.head); len(b.runs) > 0 || start > 1 {
+	if b.makeRecord(db.active); len(b.runs) > 0 || start > 1 {
 		err = db.active.log.Append(b.record)
 	}
 	return b.record[start:], err

@@ -122,16 +122,18 @@ func TestDamagedLogLosesOnlyItsRecordAndIsKept(t *testing.T) {
 	s.write("named in the damage", 2, epoch-2)
 	hi := len(s.file(fs, log))
 	b := s.NewBatch()
-	s.must(write{series: metric("named in the damage"), t: epoch - 1, v: 2, start: 5}.addTo(b))
+	s.must(write{series: metric("named in the damage"), t: epoch - 1, v: 2}.addTo(b))
 	s.must(write{series: metric("a"), t: epoch, v: 1}.addTo(b))
 	s.must(b.Commit())
+	s.write("named in the damage", 2, epoch)
+	want := contents{metric("a").String(): constant(1, epoch-3, epoch), metric("named in the damage").String(): constant(2, epoch-1, epoch)}
 	fs = fs.Crash(0)
 	for at := lo; at < hi; at++ {
 		s.must(s.openAltered(fs, flip(at), log))
 		s.compact()
 		s.restart()
 		got, err := s.read(math.MinInt64, math.MaxInt64)
-		if err := got.differences(contents{metric("a").String(): constant(1, epoch-3, epoch)}); err != nil {
+		if err := got.differences(want); err != nil {
 			t.Fatalf("byte %d: %v", at, err)
 		}
 		if !errors.Is(err, errNoted) || !bytes.Equal(s.file(s.fs, log), flip(at)(s.file(fs, log))) {
@@ -144,6 +146,26 @@ func TestDamagedLogLosesOnlyItsRecordAndIsKept(t *testing.T) {
 	s.restart()
 	s.compact()
 	s.expectFiles(1)
+}
+
+func TestSamplesWhoseNamesAreBothDamagedGoToNoOtherSeries(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	fs, log := s.fs, s.files(".log")[0]
+	s.write("a", 1, epoch-3)
+	var ends []int
+	for i := range int64(2) {
+		s.write("nameless", 2, epoch-3+i)
+		ends = append(ends, len(s.file(fs, log))-1)
+	}
+	b := s.NewBatch()
+	s.must(write{series: metric("nameless"), t: epoch - 1, v: 2, start: 5}.addTo(b))
+	s.must(write{series: metric("a"), t: epoch, v: 1}.addTo(b))
+	s.must(b.Commit())
+	s.must(s.openAltered(fs.Crash(0), func(data []byte) []byte { return flip(ends[0])(flip(ends[1])(data)) }, log))
+	got, err := s.read(math.MinInt64, math.MaxInt64)
+	if wrong := got.differences(contents{metric("a").String(): constant(1, epoch-3, epoch)}); wrong != nil || !errors.Is(err, errNoted) {
+		t.Errorf("%v, with the warning %v", wrong, err)
+	}
 }
 
 func TestDamageToTheLastRecordOfAnIdleLogIsNoticed(t *testing.T) {

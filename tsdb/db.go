@@ -105,6 +105,8 @@ type layer struct {
 	head    *head.Head
 	log     *wal.Log // nil once frozen
 	started int64
+	// namedTwice are the series that the log need not name again. It is under writeMu.
+	namedTwice idSet
 
 	// These are for a frozen layer. Its log is durable if it is known to have been synced.
 	durable    bool

@@ -11,7 +11,8 @@ import (
 )
 
 // A log record is one batch. A log names each series before its first sample,
-// so that it can be replayed with nothing else.
+// so that it can be replayed with nothing else, and again in its next record,
+// so that a damaged record takes no other samples with it.
 // docs/file-format.md has the layout.
 
 // applyRecord adds the samples of a record, past its ledger entries, to a head.
@@ -25,7 +26,9 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 		if logged >= len(*ids) {
 			*ids = raw.Put(*ids, logged, 0)
 		}
-		(*ids)[logged] = h.Catalog.Add(names.Bytes(), Alias{}) + 1
+		if set := names.Bytes(); (*ids)[logged] == 0 {
+			(*ids)[logged] = h.Catalog.Add(set, Alias{}) + 1
+		}
 	}
 
 	a := h.Appender()
@@ -38,7 +41,7 @@ func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 		case uint64(id) < uint64(len(*ids)) && (*ids)[id] != 0:
 			a.Select((*ids)[id] - 1)
 		default:
-			// A damaged record had this series' name.
+			// Damaged records had this series' name.
 			samples.skip(runs.Uvarint())
 			continue
 		}
@@ -70,14 +73,15 @@ func applyExtras(a *head.Appender, e extras) {
 }
 
 // makeRecord appends the samples to b.record.
-func (b *Batch) makeRecord(h *head.Head) {
+func (b *Batch) makeRecord(l *layer) {
+	h := l.head
 	b.ids = b.ids[:0]
 	names := len(b.record)
 	var last int64
 	for _, r := range b.runs {
 		id := uint32(r.ref - 1)
-		if r.ref&spelled != 0 || b.catalog != h.Catalog || !h.Has(id) {
-			id = b.name(r.ref, h)
+		if r.ref&spelled != 0 || b.catalog != h.Catalog || !l.namedTwice.has(id) {
+			id = b.name(r.ref, l)
 		}
 		b.ids = binary.AppendUvarint(binary.AppendVarint(b.ids, int64(id)-last), uint64(r.count))
 		last = int64(id)
@@ -93,8 +97,9 @@ func (b *Batch) makeRecord(h *head.Head) {
 	}
 }
 
-// name returns a series' ID in h, and names it in the record if h's log has not.
-func (b *Batch) name(ref Ref, h *head.Head) uint32 {
+// name returns a series' ID in a layer, and names it in the record unless two earlier ones have.
+func (b *Batch) name(ref Ref, l *layer) uint32 {
+	h := l.head
 	id, set := uint32(ref-1), b.setOf(ref)
 	switch {
 	case ref&spelled != 0:
@@ -107,8 +112,23 @@ func (b *Batch) name(ref Ref, h *head.Head) uint32 {
 	case b.catalog != h.Catalog:
 		id = h.Catalog.Add(set, Alias{})
 	}
-	if !h.Has(id) {
+	if !l.namedTwice.has(id) {
 		b.record = codec.AppendBytes(binary.AppendUvarint(b.record, uint64(id)), set)
+		if h.Has(id) {
+			l.namedTwice.add(id)
+		}
 	}
 	return id
+}
+
+// An idSet has a bit for each series. It is asked for every run of samples, which a roaring bitmap is too slow for.
+type idSet []uint64
+
+func (s idSet) has(id uint32) bool { return int(id/64) < len(s) && s[id/64]>>(id%64)&1 != 0 }
+
+func (s *idSet) add(id uint32) {
+	if word := int(id / 64); word >= len(*s) {
+		*s = raw.Put(*s, word, 0)
+	}
+	(*s)[id/64] |= 1 << (id % 64)
 }
