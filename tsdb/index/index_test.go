@@ -250,10 +250,16 @@ func TestWhereComparesNumbers(t *testing.T) {
 		"code < 500": "-1", " code <= -1 ": "-1", "code > 599.5": "600 +Inf", "code >= 6e2": "600 +Inf", "600 < code < 500": "",
 	} {
 		w := must(index.ParseWhere(where(text)))
-		got := slices.DeleteFunc([]string{"", "x", "NaN", "500ms", "-1", "500", "5e2", "599.5", "600", "+Inf"}, func(v string) bool { return !w.Matches(v) })
+		got := slices.DeleteFunc([]string{"", "x", "NaN", "500ms", "5_00", "0x1p9", "-1", "500", "5e2", "599.5", "600", "+Inf"}, func(v string) bool { return !w.Matches(v) })
 		if w.Label != "code" || strings.Join(got, " ") != want {
 			t.Errorf("%s: label %q matches %q, want %s", text, w.Label, got, want)
 		}
+	}
+}
+
+func TestWhereTakesALabelInQuotes(t *testing.T) {
+	if w := must(index.ParseWhere(where(`500 <= "http.code" < 600`))); w.Label != "http.code" {
+		t.Errorf("got the label %s", w.Label)
 	}
 }
 

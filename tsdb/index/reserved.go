@@ -50,7 +50,9 @@ func ParseWhere(m *labels.Matcher) (Where, error) {
 		return bad(`want "LABEL op N" or "N op LABEL op N", with <, <=, > or >=`)
 	}
 	where := Where{Label: strings.TrimSpace(terms[len(ops)-1])}
-	if _, isNumber := parseNumber(where.Label); isNumber || where.Label == "" {
+	if name, err := strconv.Unquote(where.Label); err == nil && name != "" {
+		where.Label = name // as PromQL spells one with a dot
+	} else if _, isNumber := parseNumber(where.Label); isNumber || where.Label == "" {
 		return bad(fmt.Sprintf("want a label name in place of %q", where.Label))
 	}
 	for i, op := range ops {
@@ -67,9 +69,10 @@ func ParseWhere(m *labels.Matcher) (Where, error) {
 	return where, nil
 }
 
+// parseNumber leaves out Go's own spellings, in which 2024_01 and 0x1p4 are numbers.
 func parseNumber(text string) (float64, bool) {
 	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil && !math.IsNaN(n)
+	return n, err == nil && !math.IsNaN(n) && !strings.ContainsAny(text, "_xX")
 }
 
 // Matches reports whether a label's value is a number in the range.
