@@ -22,7 +22,15 @@ type foldedRead struct {
 	fold             *downsample.Fold
 }
 
+// compareReads puts idle twins last, since an error should name the rule as it was written.
 func compareReads(a, b foldedRead) int {
+	switch {
+	case a.fold.Idle == b.fold.Idle:
+	case a.fold.Idle:
+		return 1
+	default:
+		return -1
+	}
 	return cmp.Or(strings.Compare(a.metric, b.metric), strings.Compare(a.fold.String(), b.fold.String()))
 }
 
@@ -143,6 +151,12 @@ func (p *planner) checkAggregation(e *parser.AggregateExpr, reads []foldedRead, 
 		return nil
 	}
 	return refuseFolded("group", e.Grouping, reads, oneSource)
+}
+
+// outlasts reports whether a read would still have had a folded label after an aggregation.
+func (read foldedRead) outlasts(e *parser.AggregateExpr) bool {
+	isLeft := func(name string) bool { return name != downsample.ValueLabel && !slices.Contains(e.Grouping, name) }
+	return e.Without && (read.fold.Keep != nil || slices.ContainsFunc(read.fold.Unique, isLeft) || slices.ContainsFunc(read.fold.Drop, isLeft))
 }
 
 // checkComparison looks at the reads that a comparison filters. Whether anything happened at all means the same as ever.

@@ -63,7 +63,7 @@ type planner struct {
 
 	// tables holds the result behind each stand-in that is still in the query.
 	tables map[parser.Expr]*table
-	// folded are the reads under rules that no aggregation has yet been checked against.
+	// folded are the reads under rules whose folded labels no aggregation would have removed yet.
 	folded      []foldedRead
 	annotations annotations.Annotations
 	stats       Stats
@@ -107,7 +107,7 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 		if err == nil || declined(err) {
 			err = cmp.Or(p.checkAggregation(e, p.folded[mark:], oneSource), err)
 		}
-		p.folded = p.folded[:mark]
+		p.folded = append(p.folded[:mark], slices.DeleteFunc(p.folded[mark:], func(read foldedRead) bool { return !read.outlasts(e) })...)
 		return t, err
 	case *parser.BinaryExpr:
 		if err = p.rewrite(&e.LHS, g); err == nil {

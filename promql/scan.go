@@ -137,12 +137,15 @@ func (l local) survey(s *scan) error {
 	if err != nil {
 		return err
 	}
-	span := s.extent()
-	if !span.Empty() && (len(events.Series) > 0 || l.snapshot.IsRolled(s.reach())) {
+	span, asked, isRolled := s.extent(), s.extent(), l.snapshot.IsRolled(s.reach())
+	if !span.Empty() && (len(events.Series) > 0 || isRolled) {
 		span = s.reach()
 	}
+	if isRolled && s.length < downsample.Hour {
+		asked = span // such a window moves to the hour before
+	}
 	l.snapshot.WarnOfGaps(&l.annotations, s.reach())
-	if s.selection, err = l.snapshot.Select(span, s.selector.LabelMatchers...); err != nil {
+	if s.selection, err = l.snapshot.SelectAround(asked, span, s.selector.LabelMatchers...); err != nil {
 		return err
 	}
 	s.begins = downsample.Forever

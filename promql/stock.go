@@ -1,6 +1,7 @@
 package promql
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/prometheus/prometheus/promql/parser"
@@ -34,7 +35,7 @@ func (p *planner) stockUniques(outer *parser.AggregateExpr, g grid) (*table, err
 	switch name := call.Func.Name; {
 	case name == "count_over_time" || name == "present_over_time":
 		kind = downsample.KindEvent
-	case (name == "increase" || name == "rate") && (positive || positiveSums && addsUp):
+	case (name == "increase" || name == "rate") && (positive || positiveSums):
 		kind = downsample.KindCounter
 	default:
 		return nil, errDeclined
@@ -52,6 +53,10 @@ func (p *planner) stockUniques(outer *parser.AggregateExpr, g grid) (*table, err
 	t, err := p.countUniques(uniqueCount, []*scan{s}, label, grouping)
 	if err != nil {
 		return nil, err
+	}
+	if kind == downsample.KindCounter && !positive && !addsUp {
+		p.annotations.Add(fmt.Errorf("only the values of %q whose counters rose are counted, as the rule (%s) keeps no others: "+
+			"to ask for just that, put > 0 inside %s", label, s.folds[0].fold.Describe(), inner.Op))
 	}
 	// The outer count adds up the groups that only the inner one tells apart.
 	return p.aggregateChild(&parser.AggregateExpr{Op: parser.SUM, Grouping: outer.Grouping, Expr: p.standIn(t, inner)}, nil)

@@ -148,7 +148,9 @@ func TestTheStockSpellingIsAnsweredFromSketches(t *testing.T) {
 				"(count_over_time(visits[1h]))", "(present_over_time(clicks[1h]))", "(increase(requests[1h]) > 0)", "(rate(requests[1h]) > 0)", "(increase(requests[1h])) > 0",
 			} {
 				if strings.HasSuffix(inner, "> 0") && (op == "count" || op == "group") {
-					continue // this counts idle users too
+					// Without the rule, this would count idle users too.
+					s.expectTable("count("+op+" by (user) "+inner+")", hour, table{"{}": "3"}).expect(http.StatusOK, `"warnings"`, "rose")
+					continue
 				}
 				s.expectTable("count("+op+" by (user) "+inner+")", hour, table{"{}": "3"}).expectNoWarning()
 				s.expectTable("count("+op+" by (url, user) "+inner+")", hour, table{"{}": "4"})
@@ -171,7 +173,7 @@ func TestAQueryThatNeedsAFoldedLabelIsAnErrorThatNamesTheRule(t *testing.T) {
 			`count(sum by (user) (count_over_time(visits[1h])) > 1)`, `count(count by (user, tab) (count_over_time(visits[1h])))`,
 			`count by (user) (count by (user) (count_over_time(visits[1h])))`,
 			`unique_count(visits[1h], "referrer")`, `unique_count(visits[1h], "user", "tab")`, `unique_count(visits[1h], "__value__")`,
-			`unique_union(visits[1h], clicks[1h], "tab")`,
+			`unique_union(visits[1h], clicks[1h], "tab")`, `sum by (user) (sum without (url) (rate(visits[1h])))`,
 		} {
 			if r := s.queryRange(query, hoursAfter(longAgo, 1)); r.status/100 != 4 || !strings.Contains(r.body, "rule") {
 				t.Errorf("%s: %d %s", query, r.status, r.body)
@@ -201,5 +203,35 @@ func TestAnAggregationThatChangedItsMeaningWarns(t *testing.T) {
 		}
 	}
 	s.expectTable(`sum by (url) (increase(requests[1h]))`, hour, table{`{url="/1"}`: "3", `{url="/2"}`: "1", `{url="/3"}`: "0"}).expectNoWarning()
+	s.queryRange(`count(sum without (url) (increase(requests[1h])))`, hour).expect(http.StatusOK, `"warnings"`, "rule")
+	s.expectTable(`count(sum without (user) (increase(requests[1h])))`, hour, table{"{}": "3"}).expectNoWarning()
+	s.queryRange(`sum by (user) (increase(requests[1h]))`, hour).expect(http.StatusBadRequest, "unique: [user]")
 	s.expectTable(`max(max_over_time(visits[1h]))`, hour, table{"{}": "1"}).expectNoWarning()
+}
+
+func TestAPeriodThatIsIndexedAgainIsFreeOfTheOldRule(t *testing.T) {
+	day := func(n int) (rows []byte) {
+		for user := range 4 {
+			rows = fmt.Appendf(rows, `{"timestamp": %d, "user": "u%d", "url": "/%d"}`+"\n", longAgo.Add(time.Duration(24*n+7*user+2)*time.Hour).Unix(), user, user/2)
+		}
+		return rows
+	}
+	s := start(t, "rollups: [{match: visits, kind: event, drop: [user, url]}]")
+	s.send(http.MethodPost, "/api/v1/events?metric=visits", slices.Concat(day(0), day(1), day(2))).expect(http.StatusNoContent)
+	s.mustReload("rollups: [{match: visits, kind: event, unique: [user]}]")
+	s.send(http.MethodPost, "/v1/imports?metric=visits&replace=true", day(1), "Authorization", "Bearer "+s.token()).expect(http.StatusOK)
+	check := func() {
+		end := at(longAgo.Add(48 * time.Hour))
+		for query, want := range map[string]table{
+			`unique_count(visits[1d], "user")`:           {"{}": "4"},
+			`sum by (url) (count_over_time(visits[1d]))`: {`{url="/0"}`: "2", `{url="/1"}`: "2"},
+			`count_over_time(visits{url="/1"}[1d])`:      {`{url="/1"}`: "2"},
+		} {
+			s.expectTable(query, end, want)
+			s.queryRange(strings.Replace(query, "1d", "25h", 1), end).expect(http.StatusBadRequest, "drop: [url, user]")
+		}
+	}
+	s.inEveryState(check)
+	s.roll()
+	check()
 }

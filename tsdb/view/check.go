@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,14 @@ import (
 
 // check refuses matchers that could only give an empty or a wrong answer.
 func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error {
+	return s.checkExcusing(span, matchers, nil)
+}
+
+// An excuse reports whether a label may be filtered by, although the series that some matchers find have folded it.
+type excuse func(label string, folding []*labels.Matcher) (bool, error)
+
+// checkExcusing is check with an excuse, which may be nil.
+func (s *Snapshot) checkExcusing(span downsample.Span, matchers []*labels.Matcher, excuse excuse) error {
 	matchers = s.heeded(matchers)
 	tested := make([]string, len(matchers))
 	for i, m := range matchers {
@@ -32,12 +41,12 @@ func (s *Snapshot) check(span downsample.Span, matchers []*labels.Matcher) error
 	}
 	parts, _, err := s.parts(span)
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = parts[i].checkFolds(span, matchers, tested)
+		err = parts[i].checkFolds(span, matchers, tested, excuse)
 	}
 	return err
 }
 
-func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, tested []string) error {
+func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, tested []string, excuse excuse) error {
 	kinds, err := p.index.ValuesWhere(index.KindLabel, nil)
 	if err != nil {
 		return err
@@ -67,8 +76,13 @@ func (p *part) checkFolds(span downsample.Span, matchers []*labels.Matcher, test
 		if err != nil {
 			return err
 		}
-		if ids = p.alive(ids, span); len(ids) > 0 {
-			return FoldedError("filter", folded, p.index.Value(ids[0], model.MetricNameLabel), fold)
+		ids = p.alive(ids, span)
+		harmless := len(ids) == 0
+		if !harmless && excuse != nil {
+			harmless, err = excuse(folded, rest)
+		}
+		if !harmless || err != nil {
+			return cmp.Or(err, FoldedError("filter", folded, p.index.Value(ids[0], model.MetricNameLabel), fold))
 		}
 	}
 	return nil
