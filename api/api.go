@@ -155,7 +155,11 @@ func (a *API) OpenTSDBHandler() http.Handler {
 }
 
 func (a *API) serveOpenTSDB(s surfaces) {
-	s.route(access.Write, onlyPost, "/api/put", opentsdb.Handler(a.opts.Ingester))
+	put := opentsdb.Handler(a.opts.Ingester)
+	// OpenTSDB also takes a slash at the end and a version, and some clients send them.
+	for _, path := range []string{"/api/put", "/api/put/{$}", "/api/v1/put"} {
+		s.route(access.Write, onlyPost, path, put)
+	}
 	s.route(access.Write, onlyPost, "/api/metadata/put", opentsdb.MetadataHandler(a.opts.Ingester, a.opts.Store.Metadata))
 	s.route(readOrWrite, getOrPost, "/api/version", opentsdb.VersionHandler(a.opts.Build.Version, a.opts.Build.Revision, a.opts.Build.Date))
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	metadataFileName = "metadata"
-	// Past these limits, metadata is not kept.
+	// Past these limits, metadata is not kept, or its help is cut short.
 	maxFamilies          = 100_000
 	maxMetadataPerFamily = 8
 	maxMetadataText      = 4096
@@ -57,7 +57,11 @@ func (f *metadataFile) appendIfNew(dst []familyMetadata, family string, m metada
 		m.Type = model.MetricTypeUnknown
 	}
 	blank := m == metadata.Metadata{Type: model.MetricTypeUnknown}
-	if blank || len(family)+len(m.Help)+len(m.Unit) > maxMetadataText || !isNew(*f.known.Load(), family, m) {
+	room := maxMetadataText - len(family) - len(m.Unit)
+	if 0 <= room && room < len(m.Help) {
+		m.Help = strings.ToValidUTF8(m.Help[:room], "")
+	}
+	if blank || room < 0 || !isNew(*f.known.Load(), family, m) {
 		return dst
 	}
 	// More descriptions than are kept would push each other out at every request.

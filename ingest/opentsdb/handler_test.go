@@ -1,6 +1,7 @@
 package opentsdb
 
 import (
+	"compress/zlib"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -38,6 +39,18 @@ func TestPointsOfRealSenders(t *testing.T) {
 	if n := store.Counter("rollcall_ingest_samples_total", "opentsdb_http"); n != 5 {
 		t.Errorf("counted %d samples", n)
 	}
+}
+
+func TestADeflatedBodyIsReadAsOpenTSDBDoes(t *testing.T) {
+	store := ingesttest.Open(t)
+	var body strings.Builder
+	w := zlib.NewWriter(&body)
+	if _, err := w.Write([]byte(goodPoint)); err != nil || w.Close() != nil {
+		t.Fatal(err)
+	}
+	ingesttest.WantResponse(t, post(Handler(store.Ingester), "", "deflate", goodPoint), 400, "not zlib")
+	ingesttest.WantResponse(t, post(Handler(store.Ingester), "", "deflate", body.String()), 204, "")
+	store.Want(goodStored)
 }
 
 func TestBadPointHurtsOnlyItself(t *testing.T) {

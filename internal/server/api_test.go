@@ -211,3 +211,10 @@ func TestAMultipartUploadIsNotReadAsRows(t *testing.T) {
 	}
 	s.get("labels").expectData("[]")
 }
+
+func TestALongHelpIsCutRatherThanLostWithItsType(t *testing.T) {
+	s := start(t, "")
+	long := prompb.MetricMetadata{MetricFamilyName: "m", Type: prompb.MetricMetadata_COUNTER, Help: strings.Repeat("é", 3000)}
+	s.sendProto("/api/v1/write", writeV1, &prompb.WriteRequest{Metadata: []prompb.MetricMetadata{long}}).expect(http.StatusNoContent)
+	s.get("metadata").expect(http.StatusOK, `"type":"counter"`, `"`+strings.Repeat("é", 2047)+`"`)
+}

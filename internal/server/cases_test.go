@@ -4,6 +4,7 @@ package server
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -285,4 +286,13 @@ func TestATagWithASpaceMakesNoTruncatedSeries(t *testing.T) {
 		t.Errorf("got %q, want one line of error", reply)
 	}
 	s.inEveryState(func() { s.expectTable(`m`, at(time.Unix(100, 0)), table{`m{host="db"}`: "2"}) })
+}
+
+func TestPutHasEveryPathThatItHasInOpenTSDB(t *testing.T) {
+	s := start(t, "")
+	for i, path := range []string{"/api/put", "/api/put/", "/api/v1/put"} {
+		point := fmt.Appendf(nil, `{"metric": "m", "timestamp": %d, "value": 1, "tags": {"n": %d}}`, longAgo.Unix(), i)
+		s.send(http.MethodPost, "http://"+s.OpenTSDBAddr()+path, point).expect(http.StatusNoContent)
+	}
+	s.expectTable("count(m)", at(longAgo), table{"{}": "3"})
 }

@@ -1,14 +1,16 @@
 // Package request holds what the text formats share of HTTP: a body that may be
-// gzipped, and the Idempotency-Key header.
+// compressed, and the Idempotency-Key header.
 package request
 
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
 )
@@ -26,8 +28,8 @@ type Body struct {
 func (b *Body) Read(r *http.Request) ([]byte, error) {
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
 	gzipped := encoding == "gzip" || encoding == "x-gzip"
-	if !gzipped && encoding != "" && encoding != "identity" {
-		return nil, fmt.Errorf("%w: Content-Encoding is %.100q; want gzip or none", ingest.ErrUnsupported, encoding)
+	if !gzipped && encoding != "deflate" && encoding != "" && encoding != "identity" {
+		return nil, fmt.Errorf("%w: Content-Encoding is %.100q; want gzip, deflate or none", ingest.ErrUnsupported, encoding)
 	}
 	if err := ingest.RefuseMultipart(r); err != nil {
 		return nil, err
@@ -35,13 +37,24 @@ func (b *Body) Read(r *http.Request) ([]byte, error) {
 	if err := ingest.ReadBody(&b.sent, r); err != nil {
 		return nil, err
 	}
+	if encoding == "deflate" {
+		inflater, err := zlib.NewReader(&b.sent)
+		if err != nil {
+			return nil, fmt.Errorf("%w: the body is not zlib, which deflate stands for: %w", ingest.ErrMalformed, err)
+		}
+		return b.inflate(r, inflater)
+	}
 	if !gzipped && !bytes.HasPrefix(b.sent.Bytes(), gzipMagic) {
 		return b.sent.Bytes(), nil
 	}
 	if err := b.gunzip.Reset(&b.sent); err != nil {
 		return nil, fmt.Errorf("%w: the body is not gzip: %w", ingest.ErrMalformed, err)
 	}
-	err := ingest.ReadLimited(r.Context(), &b.inflated, &b.gunzip)
+	return b.inflate(r, &b.gunzip)
+}
+
+func (b *Body) inflate(r *http.Request, inflater io.Reader) ([]byte, error) {
+	err := ingest.ReadLimited(r.Context(), &b.inflated, inflater)
 	return b.inflated.Bytes(), err
 }
 
