@@ -21,6 +21,7 @@ type Reader struct {
 	repeats        raw.Repeats
 	samples        raw.Samples
 	part           raw.Samples
+	sorter         raw.Sorter
 	roller         downsample.Roller
 	events, merged downsample.Rollup
 }
@@ -35,10 +36,8 @@ func (h *Head) NewReader() *Reader {
 // Read returns a stream's samples within a span, in time order. They are valid
 // until the next call, and reading the same stream again costs little.
 func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats) (*raw.Samples, error) {
-	if stream != r.decoded || repeats != r.repeats {
-		if err := r.load(stream, repeats); err != nil {
-			return nil, err
-		}
+	if err := r.load(stream, repeats); err != nil {
+		return nil, err
 	}
 	run := within.Run(r.samples.T)
 	// A histogram's hint depends on the one before.
@@ -47,6 +46,16 @@ func (r *Reader) Read(stream Stream, within downsample.Span, repeats raw.Repeats
 	}
 	r.samples.RenewHints(run)
 	r.part = r.samples.Slice(run)
+	return &r.part, nil
+}
+
+// ReadFloats is Read for a plain series whose histograms are wanted only as their counts.
+func (r *Reader) ReadFloats(stream Stream, within downsample.Span) (*raw.Samples, error) {
+	if err := r.load(stream, raw.LastWins); err != nil {
+		return nil, err
+	}
+	r.part = r.samples.Slice(within.Run(r.samples.T))
+	r.part.H = nil
 	return &r.part, nil
 }
 
@@ -61,6 +70,9 @@ func (r *Reader) unmarshal(run downsample.Run) (err error) {
 }
 
 func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
+	if stream == r.decoded && repeats == r.repeats {
+		return nil
+	}
 	r.tokens = r.cells.appendStream(r.tokens[:0], stream.first, stream.tail)
 	if stream.repeats > 0 {
 		r.tokens = binary.AppendUvarint(r.tokens, uint64(stream.repeats)<<tagWidth|tagRepeat)
@@ -75,7 +87,7 @@ func (r *Reader) load(stream Stream, repeats raw.Repeats) error {
 			return err
 		}
 		r.marshalled = r.marshalled[:0]
-		r.samples.Sort(repeats)
+		r.sorter.Sort(&r.samples, repeats)
 	}
 	r.decoded, r.repeats = stream, repeats
 	return nil

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/value"
@@ -182,35 +183,34 @@ func DecodeHistograms(dst []Histogram, column []byte, run downsample.Run) error 
 // RenewHints gives the histograms of a run the counter-reset hints that Prometheus would read
 // back. A hint speaks of the sample before, so it goes out of date when samples move.
 func (s *Samples) RenewHints(run downsample.Run) {
-	var previous, current *histogram.FloatHistogram
-	for i := max(int(run.Lo)-1, 0); i < min(int(run.Hi), len(s.H)); i++ {
+	var judge breakJudge
+	for i := int(run.Lo); i < min(int(run.Hi), len(s.H)); i++ {
 		h := s.H[i]
-		if previous, current = current, previous; h.IsZero() {
-			current = nil
+		if h.IsZero() || *h.hint() == histogram.GaugeType {
 			continue
 		}
-		if current = h.ToFloat(current); i < int(run.Lo) || current.CounterResetHint == histogram.GaugeType {
-			continue
+		if *h.hint() == histogram.NotCounterReset {
+			*h.hint() = histogram.UnknownCounterReset
 		}
-		if current.CounterResetHint == histogram.NotCounterReset {
-			current.CounterResetHint = histogram.UnknownCounterReset
-		}
-		hint := histogram.NotCounterReset
-		if isBreak(previous, current) {
-			hint = histogram.UnknownCounterReset
-		}
-		if h.Int != nil {
-			h.Int.CounterResetHint = hint
+		if i == 0 || judge.isBreak(s.H[i-1], h) {
+			*h.hint() = histogram.UnknownCounterReset
 		} else {
-			h.Float.CounterResetHint = hint
+			*h.hint() = histogram.NotCounterReset
 		}
 	}
+}
+
+func (h Histogram) hint() *histogram.CounterResetHint {
+	if h.Int != nil {
+		return &h.Int.CounterResetHint
+	}
+	return &h.Float.CounterResetHint
 }
 
 // AppendThinned appends the samples of src that decide each hour's increase: its
 // first and last, and those on both sides of a reset or a change of type.
 func (s *Samples) AppendThinned(src *Samples) {
-	var previous, current *histogram.FloatHistogram
+	var judge breakJudge
 	kept, last := -1, -1
 	keep := func(i int) {
 		if i > kept {
@@ -222,12 +222,7 @@ func (s *Samples) AppendThinned(src *Samples) {
 		if value.IsStaleNaN(src.V[i]) {
 			continue
 		}
-		if previous, current = current, previous; len(src.H) == 0 || src.H[i].IsZero() {
-			current = nil
-		} else {
-			current = src.H[i].ToFloat(current)
-		}
-		if last < 0 || downsample.Ceil(t, downsample.Hour) != downsample.Ceil(src.T[last], downsample.Hour) || isBreak(previous, current) {
+		if last < 0 || downsample.Ceil(t, downsample.Hour) != downsample.Ceil(src.T[last], downsample.Hour) || len(src.H) > 0 && judge.isBreak(src.H[last], src.H[i]) {
 			keep(last)
 			keep(i)
 		}
@@ -236,10 +231,40 @@ func (s *Samples) AppendThinned(src *Samples) {
 	keep(last)
 }
 
-func isBreak(a, b *histogram.FloatHistogram) bool {
-	if a == nil || b == nil {
-		return a != b
+// A breakJudge holds the space in which histograms are compared.
+type breakJudge struct{ a, b *histogram.FloatHistogram }
+
+// isBreak reports whether b is a reset after a, or of another type.
+func (j *breakJudge) isBreak(a, b Histogram) bool {
+	switch {
+	case a.IsZero() || b.IsZero():
+		return a.IsZero() != b.IsZero()
+	case (*a.hint() == histogram.GaugeType) != (*b.hint() == histogram.GaugeType):
+		return true
+	case a.Int != nil && b.Int != nil && b.Int.CounterResetHint != histogram.CounterReset && onlyRises(a.Int, b.Int):
+		return false
 	}
+	j.a, j.b = a.ToFloat(j.a), b.ToFloat(j.b)
 	// Prometheus's rate takes a gauge's fall for a reset too.
-	return a.Schema != b.Schema || (a.CounterResetHint == histogram.GaugeType) != (b.CounterResetHint == histogram.GaugeType) || b.DetectReset(a)
+	return j.a.Schema != j.b.Schema || j.b.DetectReset(j.a)
+}
+
+// SameBuckets reports whether two histograms have buckets with the same bounds.
+func SameBuckets(a, b *histogram.Histogram) bool {
+	return a.Schema == b.Schema && a.ZeroThreshold == b.ZeroThreshold && downsample.Identical(a.CustomValues, b.CustomValues) &&
+		slices.Equal(a.PositiveSpans, b.PositiveSpans) && slices.Equal(a.NegativeSpans, b.NegativeSpans)
+}
+
+// onlyRises reports whether b has the buckets of a, and no less in any.
+func onlyRises(a, b *histogram.Histogram) bool {
+	noneFalls := func(a, b []int64) bool {
+		var rise, signs int64
+		for i, step := range b {
+			rise += step - a[i]
+			signs |= rise
+		}
+		return signs >= 0
+	}
+	return SameBuckets(a, b) && b.Count >= a.Count && b.ZeroCount >= a.ZeroCount &&
+		noneFalls(a.PositiveBuckets, b.PositiveBuckets) && noneFalls(a.NegativeBuckets, b.NegativeBuckets)
 }

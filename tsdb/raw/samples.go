@@ -8,11 +8,6 @@
 package raw
 
 import (
-	"bytes"
-	"cmp"
-	"math"
-	"slices"
-
 	"github.com/rollcall-tsdb/rollcall/downsample"
 )
 
@@ -85,57 +80,6 @@ func appendAt[T any](column []T, at int, more []T) []T {
 	return append(Put(column, at, more[0]), more[1:]...)
 }
 
-// Repeats says what becomes of samples that share a time.
-type Repeats uint8
-
-// The ways to treat samples that share a time.
-const (
-	LastWins     Repeats = iota // plain series; but between two with versions for notes, the greater wins
-	KeepDistinct                // exemplars
-	KeepAll                     // events
-)
-
-// Sort puts samples that are in the order of writing into time order. It
-// reports whether anything changed.
-func (s *Samples) Sort(repeats Repeats) bool {
-	ordered := true
-	for i := 1; i < len(s.T) && ordered; i++ {
-		ordered = s.T[i-1] < s.T[i] || s.T[i-1] == s.T[i] && repeats == KeepAll
-	}
-	if ordered {
-		return false
-	}
-	type key struct {
-		t  int64
-		at int32
-	}
-	order := make([]key, s.Len())
-	for i, t := range s.T {
-		order[i] = key{t, int32(i)}
-	}
-	slices.SortFunc(order, func(a, b key) int {
-		switch {
-		case a.t != b.t:
-			return int(min(max(a.t-b.t, -1), 1))
-		case repeats == KeepDistinct:
-			return cmp.Or(s.compareContent(a.at, b.at), int(a.at-b.at))
-		}
-		return int(a.at - b.at)
-	})
-	kept := make([]int32, 0, len(order))
-	for _, next := range order {
-		at := next.at
-		switch last := len(kept) - 1; {
-		case last < 0 || s.T[kept[last]] != s.T[at] || repeats == KeepAll || repeats == KeepDistinct && s.compareContent(kept[last], at) != 0:
-			kept = append(kept, at)
-		case len(s.Notes) == 0 || len(s.Notes[at]) == 0 || bytes.Compare(s.Notes[at], s.Notes[kept[last]]) >= 0:
-			kept[last] = at
-		}
-	}
-	*s = s.pick(kept)
-	return true
-}
-
 // AddUp merges other samples in, adding their values where the times are the same.
 func (s *Samples) AddUp(other *Samples) {
 	s.Append(other, other.Whole())
@@ -146,23 +90,4 @@ func (s *Samples) AddUp(other *Samples) {
 		}
 	}
 	s.Sort(LastWins)
-}
-
-func (s *Samples) compareContent(a, b int32) int {
-	return cmp.Or(cmp.Compare(math.Float64bits(s.V[a]), math.Float64bits(s.V[b])), bytes.Compare(s.Notes[a], s.Notes[b]))
-}
-
-func (s *Samples) pick(order []int32) Samples {
-	return Samples{pick(s.T, order), pick(s.V, order), pick(s.Start, order), pick(s.H, order), pick(s.Notes, order), s.MayBeStale}
-}
-
-func pick[T any](column []T, order []int32) []T {
-	if len(column) == 0 {
-		return column
-	}
-	picked := make([]T, len(order))
-	for i, at := range order {
-		picked[i] = column[at]
-	}
-	return picked
 }

@@ -43,6 +43,7 @@ type Reader struct {
 	samples, live raw.Samples
 	rows, bare    downsample.Rows
 	sorter        downsample.Sorter
+	layers        raw.Sorter
 	cutter        downsample.Cutter
 	split         split
 }
@@ -110,7 +111,7 @@ func (r *Reader) Samples(series int, span downsample.Span) (*raw.Samples, error)
 		}
 	}
 	r.RawSamples += int64(r.samples.Len())
-	if overlap.Overlaps(span) && r.samples.Sort(repeats) || len(r.samples.H) > 0 && r.sel.isBuried(series) {
+	if overlap.Overlaps(span) && r.layers.Sort(&r.samples, repeats) || len(r.samples.H) > 0 && r.sel.isBuried(series) {
 		r.samples.RenewHints(r.samples.Whole())
 	}
 	return &r.samples, nil
@@ -222,7 +223,7 @@ func (r *Reader) appendPlain(m *member, plan *downsample.Plan) error {
 	}
 	source := r.source(m)
 	if source.head != nil {
-		s, err := source.head.Read(m.stream, extent, raw.LastWins)
+		s, err := source.head.ReadFloats(m.stream, extent)
 		if err == nil {
 			r.RawSamples += int64(r.appendRaw(s, source.cutter, plan))
 		}
