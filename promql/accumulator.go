@@ -31,6 +31,8 @@ type accumulator struct {
 	from int
 	// The cells lie in columns, for the sake of vector instructions.
 	counts, values, rests []float64
+	// histograms is for a sum only.
+	histograms histogramSum
 }
 
 func (a *accumulator) to() int { return a.from + len(a.counts) }
@@ -77,8 +79,14 @@ func (p *planner) accumulate(op parser.ItemType, a *accumulator, series points, 
 	if len(series.values) == 0 {
 		return nil
 	}
-	if added := a.cover(series.from, series.to(), g.n); added > 0 {
-		if err := p.reserve(added * cellSize); err != nil {
+	added := a.cover(series.from, series.to(), g.n) * cellSize
+	if op == parser.SUM {
+		if added += a.histograms.add(series, g.n); a.histograms.unusual {
+			return errDeclined
+		}
+	}
+	if added > 0 {
+		if err := p.reserve(added); err != nil {
 			return err
 		}
 	}
@@ -118,6 +126,7 @@ func (a *accumulator) merge(op parser.ItemType, o *accumulator) {
 		return
 	}
 	a.cover(o.from, o.to(), 0)
+	a.histograms.merge(&o.histograms)
 	for step := o.from; step < o.to(); step++ {
 		a.add(op, step, o.cell(step))
 	}
@@ -132,7 +141,7 @@ func (a *accumulator) finish(op parser.ItemType) (points, error) {
 	if op == parser.AVG && slices.ContainsFunc(values, isInf) {
 		return points{}, errDeclined
 	}
-	return points{from: a.from, values: values}, nil
+	return a.histograms.finish(points{from: a.from, values: values})
 }
 
 func (c cell) finish(op parser.ItemType) float64 {

@@ -36,7 +36,7 @@ func (l local) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if accumulates[e.Op] && !s.givesHistograms() && s.staysDistinct() {
+	if accumulates[e.Op] && (!s.givesHistograms() || e.Op == parser.SUM && s.isCounterRate()) && s.staysDistinct() {
 		if t, err := aggregateScan(e, s); !declined(err) {
 			return t, err
 		}
@@ -87,7 +87,7 @@ func (s *scan) eachTotal(e *parser.AggregateExpr, do func(labels.Labels, *accumu
 	var shares [][]accumulator
 	err := s.run(len(groups), func(scanner *scanner) func(int) error {
 		share := make([]accumulator, len(firsts))
-		shares = append(shares, share)
+		shares, scanner.steady.isReused = append(shares, share), true
 		return func(i int) error {
 			found, err := scanner.joined(i)
 			if err != nil {
@@ -113,7 +113,7 @@ func (s *scan) eachTotal(e *parser.AggregateExpr, do func(labels.Labels, *accumu
 // aggregateChild aggregates a child that has been rewritten, if it has become a table.
 func (p *planner) aggregateChild(e *parser.AggregateExpr, err error) (*table, error) {
 	child := p.tableOf(e.Expr)
-	if err != nil || child == nil || child.hasHistograms() {
+	if err != nil || child == nil || e.Op != parser.SUM && child.hasHistograms() {
 		return nil, cmp.Or(err, errDeclined)
 	}
 	var t *table

@@ -11,8 +11,8 @@ import (
 )
 
 // An arrayFunc is a range function that no summary can answer. It gets the raw
-// samples of a window, one at least, and must not change them.
-type arrayFunc func(times []int64, values []float64, scratch *arrayScratch) float64
+// samples of the window of the step at now, one at least, and must not change them.
+type arrayFunc func(now int64, times []int64, values []float64, scratch *arrayScratch) float64
 
 type arrayScratch struct{ values []float64 }
 
@@ -20,10 +20,23 @@ type arrayScratch struct{ values []float64 }
 func arrayFunction(e *parser.Call) arrayFunc {
 	switch e.Func.Name {
 	case "deriv":
-		return slope
+		return func(_ int64, times []int64, values []float64, _ *arrayScratch) float64 {
+			slope, _ := regression(times[0], times, values)
+			return slope
+		}
+	case "predict_linear":
+		if ahead, ok := constant(e.Args[1]); ok {
+			return func(now int64, times []int64, values []float64, _ *arrayScratch) float64 {
+				slope, level := regression(now, times, values)
+				if isAbsent(slope) {
+					return absent
+				}
+				return float64(slope*ahead) + level
+			}
+		}
 	case "quantile_over_time":
 		if q, ok := validQuantile(e.Args[0]); ok {
-			return func(_ []int64, values []float64, scratch *arrayScratch) float64 {
+			return func(_ int64, _ []int64, values []float64, scratch *arrayScratch) float64 {
 				scratch.values = append(scratch.values[:0], values...)
 				return quantile(q, scratch.values)
 			}
@@ -38,9 +51,12 @@ func validQuantile(expr parser.Expr) (float64, bool) {
 	return q, ok && 0 <= q && q <= 1
 }
 
+// A windowFunc takes the samples of a step's window.
+type windowFunc func(step int, times []int64, values []float64)
+
 // eachWindow passes the raw samples, one at least, of each of a series' windows.
 // It reads a few windows at a time, so that memory follows their length and not the query's.
-func (s *scanner) eachWindow(series int, do func(step int, times []int64, values []float64)) error {
+func (s *scanner) eachWindow(series int, do windowFunc) error {
 	if s.selection.Series[series].RolledThrough > s.extent().Lo {
 		s.annotations.Add(view.ErrRawExpired)
 	}
@@ -63,48 +79,62 @@ func (s *scanner) eachWindow(series int, do func(step int, times []int64, values
 		if samples.MayBeStale {
 			times, values = downsample.DropStale(times, values)
 		}
-		for lo, hi := 0, 0; step < s.grid.n && s.at(step).Hi <= batch.Hi; step++ {
-			if lo, hi = downsample.Seek(times, lo, s.at(step).Lo), downsample.Seek(times, hi, s.at(step).Hi); lo < hi {
-				do(step, times[lo:hi], values[lo:hi])
-			}
-			if hi-lo > 1000 && s.ctx.Err() != nil {
-				return s.ctx.Err()
-			}
+		if step, err = s.eachWindowUntil(step, batch.Hi, times, values, do); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// eachWindowUntil passes the windows from a step on that end by a time, and returns the next step.
+func (s *scanner) eachWindowUntil(step int, until int64, times []int64, values []float64, do windowFunc) (int, error) {
+	for lo, hi := 0, 0; step < s.grid.n && s.at(step).Hi <= until; step++ {
+		if lo, hi = downsample.Seek(times, lo, s.at(step).Lo), downsample.Seek(times, hi, s.at(step).Hi); lo < hi {
+			do(step, times[lo:hi], values[lo:hi])
+		}
+		if hi-lo > 1000 && s.ctx.Err() != nil {
+			return step, s.ctx.Err()
+		}
+	}
+	return step, nil
 }
 
 func (s *scanner) seriesOnArrays(series int) (points, error) {
 	if s.selection.Series[series].Fold != nil {
 		return points{}, nil
 	}
-	s.laid = codec.Resize(s.laid, s.grid.n)
-	codec.Fill(s.laid, absent)
-	err := s.eachWindow(series, func(step int, times []int64, values []float64) {
-		s.laid[step] = s.onArrays(times, values, &s.arrays)
-	})
+	err := s.eachWindow(series, s.layArrays())
 	return points{values: s.laid}.trimmed(), err
 }
 
-// slope returns the slope, per second, of the least-squares line through samples.
-func slope(times []int64, values []float64, _ *arrayScratch) float64 {
+// layArrays empties s.laid, and returns what fills it with the values of the scan's arrayFunc.
+func (s *scanner) layArrays() windowFunc {
+	s.laid = codec.Resize(s.laid, s.grid.n)
+	codec.Fill(s.laid, absent)
+	return func(step int, times []int64, values []float64) {
+		s.laid[step] = s.onArrays(s.grid.at(step), times, values, &s.arrays)
+	}
+}
+
+// regression returns the least-squares line through samples: its slope per second, and its level at a time.
+func regression(at int64, times []int64, values []float64) (slope, level float64) {
 	if len(values) < 2 {
-		return absent
+		return absent, absent
 	}
 	if !slices.ContainsFunc(values[1:], func(v float64) bool { return v != values[0] }) && !isInf(values[0]) {
-		return 0
+		return 0, values[0]
 	}
 	var x, y, xy, xx exactSum
 	for i, v := range values {
-		t := seconds(times[i] - times[0])
+		t := seconds(times[i] - at)
 		x.add(t)
 		y.add(v)
 		xy.add(float64(t * v))
 		xx.add(float64(t * t))
 	}
 	n := float64(len(values))
-	return (xy.total() - x.total()*y.total()/n) / (xx.total() - x.total()*x.total()/n)
+	slope = (xy.total() - x.total()*y.total()/n) / (xx.total() - x.total()*x.total()/n)
+	return slope, y.total()/n - slope*x.total()/n
 }
 
 // An exactSum is a sum with what rounding took from it.

@@ -60,6 +60,8 @@ func (p *planner) binary(e *parser.BinaryExpr) (*table, error) {
 	var t *table
 	var err error
 	switch {
+	case e.Op.IsSetOperator() && left != nil && right != nil:
+		t, err = p.combine(e, left, right)
 	case apply == nil || left != nil && left.hasHistograms() || right != nil && right.hasHistograms():
 		return nil, errDeclined
 	case left != nil && rightIsConstant:

@@ -4,10 +4,12 @@ import (
 	"time"
 
 	"github.com/prometheus/prometheus/model/histogram"
+	"github.com/prometheus/prometheus/model/labels"
 	upstream "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
@@ -17,6 +19,10 @@ import (
 
 // bytesPerHistogram is about the least memory of a histogram in both its forms.
 const bytesPerHistogram = 512
+
+// maxRawHistograms is the longest time over which all of a series' histograms are held at once.
+// The engine reads a day at a time.
+const maxRawHistograms = 8 * downsample.Day
 
 // A histogramFunc gives the value of the kth window of s.layout, which holds the
 // given samples. If it returns nil, the window keeps the float that it sets.
@@ -32,39 +38,68 @@ func (s *scanner) finishHistograms(series int, f *function, out []float64) ([]*h
 	if int64(len(thinned.H))*bytesPerHistogram > s.engine.opts.MaxMemory {
 		return nil, outOfMemory(s.engine.opts.MaxMemory)
 	}
-	all := upstream.Series{Metric: s.selection.Labels(series, nil, &s.builder)}
-	// histogramsBefore[i] and floatsBefore[i] count the points made of the first i samples.
-	histogramsBefore, floatsBefore := make([]int, thinned.Len()+1), make([]int, thinned.Len()+1)
-	for i, t := range thinned.T {
-		switch {
-		case len(thinned.H) > 0 && !thinned.H[i].IsZero():
-			all.Histograms = append(all.Histograms, upstream.HPoint{T: t, H: thinned.H[i].ToFloat(nil)})
-		case !isAbsent(thinned.V[i]):
-			all.Floats = append(all.Floats, upstream.FPoint{T: t, F: thinned.V[i]})
-		}
-		histogramsBefore[i+1], floatsBefore[i+1] = len(all.Histograms), len(all.Floats)
-	}
-
-	histograms := make([]*histogram.FloatHistogram, len(out))
+	histograms := s.steady.begin(len(out))
+	var all *enginePoints
+	var run downsample.Run
 	size := 0
 	for k := range out {
-		run := downsample.Closed(l.merged.FirstT[k], l.merged.LastT[k]).Run(thinned.T)
-		samples := upstream.Series{
-			Metric:     all.Metric,
-			Floats:     all.Floats[floatsBefore[run.Lo]:floatsBefore[run.Hi]],
-			Histograms: all.Histograms[histogramsBefore[run.Lo]:histogramsBefore[run.Hi]],
+		if k%64 == 0 && s.ctx.Err() != nil {
+			return nil, s.ctx.Err()
 		}
-		if err := s.ctx.Err(); err != nil {
-			return nil, err
-		}
-		if len(samples.Histograms) == 0 || isAbsent(out[k]) {
+		run.Lo = int32(downsample.Seek(thinned.T, int(run.Lo), l.merged.FirstT[k]-1))
+		run.Hi = int32(downsample.Seek(thinned.T, int(run.Lo), l.merged.LastT[k]))
+		if isAbsent(out[k]) || len(thinned.H) == 0 {
 			continue
 		}
-		if histograms[k] = f.histogram(s, k, samples, &out[k]); histograms[k] != nil {
+		if histograms[k] = s.steadyRate(k, thinned, run); histograms[k] == nil {
+			if all == nil {
+				all = newEnginePoints(thinned, s.selection.Labels(series, nil, &s.builder))
+			}
+			if samples := all.within(run); len(samples.Histograms) > 0 {
+				histograms[k] = f.histogram(s, k, samples, &out[k])
+			}
+			if err := s.ctx.Err(); err != nil {
+				return nil, err
+			}
+		}
+		if histograms[k] != nil && !s.steady.isReused {
 			size += histograms[k].Size()
 		}
 	}
 	return histograms, s.reserve(size)
+}
+
+// enginePoints are a series' samples as Prometheus's functions take them.
+type enginePoints struct {
+	upstream.Series
+	// stored has the histograms, which are converted when first needed.
+	stored []raw.Histogram
+	// histogramsBefore[i] and floatsBefore[i] count the points made of the first i samples.
+	histogramsBefore, floatsBefore []int
+}
+
+func newEnginePoints(samples *raw.Samples, ls labels.Labels) *enginePoints {
+	p := &enginePoints{Series: upstream.Series{Metric: ls}, histogramsBefore: make([]int, samples.Len()+1), floatsBefore: make([]int, samples.Len()+1)}
+	for i, t := range samples.T {
+		switch {
+		case !samples.H[i].IsZero():
+			p.Histograms, p.stored = append(p.Histograms, upstream.HPoint{T: t}), append(p.stored, samples.H[i])
+		case !isAbsent(samples.V[i]):
+			p.Floats = append(p.Floats, upstream.FPoint{T: t, F: samples.V[i]})
+		}
+		p.histogramsBefore[i+1], p.floatsBefore[i+1] = len(p.Histograms), len(p.Floats)
+	}
+	return p
+}
+
+func (p *enginePoints) within(run downsample.Run) upstream.Series {
+	lo, hi := p.histogramsBefore[run.Lo], p.histogramsBefore[run.Hi]
+	for i := lo; i < hi; i++ {
+		if p.Histograms[i].H == nil {
+			p.Histograms[i].H = p.stored[i].ToFloat(nil)
+		}
+	}
+	return upstream.Series{Metric: p.Metric, Floats: p.Floats[p.floatsBefore[run.Lo]:p.floatsBefore[run.Hi]], Histograms: p.Histograms[lo:hi]}
 }
 
 func firstHistogram(s *scanner, k int, samples upstream.Series, _ *float64) *histogram.FloatHistogram {
@@ -127,14 +162,19 @@ func (e extrapolation) histogram(s *scanner, k int, samples upstream.Series, flo
 	if change == nil {
 		return nil
 	}
+	return change.Mul(e.factor(l, k, samples.Histograms[0].H.Count, change.Count))
+}
+
+// factor is what the change of a histogram in window k is multiplied by, given its first count and the change of that.
+func (e extrapolation) factor(l *layout, k int, first, change float64) float64 {
 	factor := l.stretches[k].factor
 	if e.counter {
-		factor = l.stretches[k].counterFactor(samples.Histograms[0].H.Count, change.Count)
+		factor = l.stretches[k].counterFactor(first, change)
 	}
 	if !e.perSecond {
 		factor *= l.scale(k)
 	}
-	return change.Mul(factor)
+	return factor
 }
 
 func (i instant) histogram(s *scanner, k int, samples upstream.Series, float *float64) *histogram.FloatHistogram {

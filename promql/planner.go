@@ -97,7 +97,7 @@ func (p *planner) compute(expr parser.Expr, g grid) (*table, error) {
 		return p.scanTable(p.selectorScan(e, g))
 	case *parser.Call:
 		t, err := p.call(e, g)
-		if declined(err) {
+		if err == nil || declined(err) {
 			err = cmp.Or(refuseFolded("relabel", labelsRead(e), p.folded[mark:], false), err)
 		}
 		return t, err
@@ -163,7 +163,7 @@ func (p *planner) call(e *parser.Call, g grid) (*table, error) {
 			return nil, err
 		}
 	}
-	return nil, errDeclined
+	return p.callOnTable(e, g)
 }
 
 // readsSelectorItself holds the functions that need more of a selector than its values.

@@ -117,6 +117,8 @@ func (w *world) addSamples(name string, times []int64) {
 
 func histogramOf(counts [4]int64) *histogram.Histogram {
 	h := &histogram.Histogram{Schema: 1, PositiveSpans: []histogram.Span{{Length: 4}}}
+	// So buckets come and go, and leave gaps.
+	defer h.Compact(0)
 	var previous int64
 	for i, count := range counts {
 		h.Count, h.Sum = h.Count+uint64(count), h.Sum+float64(count*int64(i+1))
@@ -189,7 +191,7 @@ func (w *world) expr(depth int) string {
 	exact := func() string {
 		return oneOf(w.Rand, w.selector("g", "odd", "c_total")+w.modifiers(), "max_over_time("+w.selector("g", "c_total")+"["+w.duration()+"])")
 	}
-	choice := w.IntN(14)
+	choice := w.IntN(19)
 	if depth == 0 {
 		choice %= 4
 	}
@@ -217,6 +219,23 @@ func (w *world) expr(depth int) string {
 		return fmt.Sprintf("%s((%s)[%s:%s]%s)", oneOf(w.Rand, "max_over_time", "count_over_time"), inner, oneOf(w.Rand, "1h", "100m"), oneOf(w.Rand, "10m", "7m", "1h"), modifiers)
 	case 12:
 		return fmt.Sprintf("histogram_quantile(0.9, sum by (le) (%s(%s[%s])))", oneOf(w.Rand, "rate", "increase"), oneOf(w.Rand, "b_bucket", "h"), w.duration())
+	case 13:
+		rate := fmt.Sprintf("%s(%s[%s]%s)", oneOf(w.Rand, "rate", "increase"), w.selector("h"), oneOf(w.Rand, "5m", "17m", w.duration()), w.modifiers())
+		rate = oneOf(w.Rand, rate, "sum "+grouping+" ("+rate+")", "sum by (instance) ("+rate+")")
+		return fmt.Sprintf(oneOf(w.Rand, "%s", "%s", "histogram_count(%s)", "histogram_sum(%s)", "histogram_quantile(0.937, %s)"), rate)
+	case 14:
+		matching := oneOf(w.Rand, "", "on (instance)", "on ()", "ignoring (part)", "ignoring (instance, job)")
+		return fmt.Sprintf("((%s > 3) %s %s %s)", exact(), oneOf(w.Rand, "and", "or", "unless"), matching, oneOf(w.Rand, w.expr(0), "("+exact()+" < 100)"))
+	case 15:
+		return fmt.Sprintf(oneOf(w.Rand, "ceil(%s)", "round(%s, 5)", "clamp(%s, 1, 50)", "clamp(%s, 50, 1)", "clamp_max(%s, 7)", "day_of_week(clamp(%s, 0, 1e6) < 1e7)", "histogram_count(%s)",
+			`label_replace(%s, "n", "x$1", "instance", "i([01])")`, `label_replace(%s, "instance", "", "job", "j0")`, `label_replace(%s, "__name__", "x", "part", "1")`), exact())
+	case 16:
+		call := oneOf(w.Rand, strings.Fields(`rate( increase( delta( irate( resets( changes( deriv( sum_over_time( avg_over_time( min_over_time( last_over_time(
+			stddev_over_time( quantile_over_time(0.9,`)...)
+		return fmt.Sprintf("%s(%s%s)[%s:%s]%s)", call, w.selector("g", "odd", "c_total"), oneOf(w.Rand, "", " * 2"), w.duration(), oneOf(w.Rand, "10m", "7m", "1h"), w.modifiers())
+	case 17:
+		return oneOf(w.Rand, fmt.Sprintf("predict_linear(%s[%s]%s, 600)", w.selector(all...), w.duration(), w.modifiers()),
+			fmt.Sprintf("histogram_quantile(0.3, %s%s)", w.selector("b_bucket", "b_bucket", "g"), w.modifiers()))
 	}
 	// Times are kept as small as the values, because the comparison's tolerance is 1e-9 of the largest input at most.
 	call, operand := oneOf(w.Rand, "absent(%s)", "(timestamp(%s) %% 1e6)", "abs(%s)", "-(%s)"), w.selector(all...)+w.modifiers()

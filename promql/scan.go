@@ -72,7 +72,7 @@ func (p *planner) callScan(e *parser.Call, g grid) *scan {
 		s.node, s.name, s.function, s.keepsName = e, e.Func.Name, timestamp, false
 		return s
 	}
-	matrix, ok := e.Args[len(e.Args)-1].(*parser.MatrixSelector)
+	matrix, ok := soleVariable(e.Args...).(*parser.MatrixSelector)
 	if !ok {
 		return nil
 	}
@@ -188,9 +188,12 @@ func (s *scan) needsEngine() bool {
 	case f == nil:
 		return true
 	}
-	// With no whole hour to take from a rollup, there is nothing to gain.
-	return !s.irreplaceable && (f.histogram == nil || s.length < downsample.Hour || f.FineOnly)
+	// With no whole hour to take from a rollup, only rates gain anything.
+	gains := s.length >= downsample.Hour || s.isCounterRate() && s.extent().Hi-s.extent().Lo <= maxRawHistograms
+	return !s.irreplaceable && (f.histogram == nil || !gains || f.FineOnly)
 }
+
+func (s *scan) isCounterRate() bool { return s.name == "rate" || s.name == "increase" }
 
 func (s *scan) givesHistograms() bool {
 	return s.traits&raw.HasHistograms != 0 && (s.function == nil || !s.function.ignoresType)

@@ -27,6 +27,7 @@ type scanner struct {
 	need           downsample.Columns
 	finished, laid []float64
 	arrays         arrayScratch
+	steady         steadyScratch
 	builder        labels.ScratchBuilder
 
 	annotations annotations.Annotations
@@ -86,21 +87,13 @@ func (s *scanner) series(i int) (points, error) {
 		return points{}, err
 	}
 	s.hourly = s.hourly || ws.hourly > 0
-	if s.rows, err = s.reader.Rows(i, ws.plan); err != nil || s.rows.Len() == 0 {
+	if s.rows, err = s.reader.Rows(i, ws.plan); err != nil {
+		return points{}, err
+	}
+	if found, err := s.finishWindows(ws, f); !found || err != nil {
 		return points{}, err
 	}
 	l := &s.layout
-	if s.fit(ws, f); len(l.runs) == 0 {
-		return points{}, nil
-	}
-	s.need, s.finished = f.Need, codec.Resize(s.finished, len(l.runs))
-	f.finish(s, s.finished)
-	if s.stopped != nil {
-		return points{}, s.stopped
-	}
-	if s.doubtful && !s.irreplaceable {
-		return points{}, errDeclined
-	}
 	for k := range l.hourlyWindows() {
 		if f.scales && !isAbsent(s.finished[k]) {
 			s.finished[k] *= l.scale(k)
@@ -114,10 +107,26 @@ func (s *scanner) series(i int) (points, error) {
 		}
 	}
 	result := s.spread(s.finished, histograms)
-	if series.Fold == nil && (s.name == "rate" || s.name == "increase") {
+	if series.Fold == nil && s.isCounterRate() {
 		s.checkCounterName(i, result)
 	}
 	return result, nil
+}
+
+// finishWindows sets s.finished to the value of each window that holds any of s.rows, and reports whether one does.
+func (s *scanner) finishWindows(ws *windows, f *function) (bool, error) {
+	if s.rows.Len() == 0 {
+		return false, nil
+	}
+	if s.fit(ws, f); len(s.layout.runs) == 0 {
+		return false, nil
+	}
+	s.need, s.finished = f.Need, codec.Resize(s.finished, len(s.layout.runs))
+	f.finish(s, s.finished)
+	if s.stopped == nil && s.doubtful && !s.irreplaceable {
+		return false, errDeclined
+	}
+	return true, s.stopped
 }
 
 // spread puts the values of the layout's windows at their steps.
@@ -143,11 +152,7 @@ func (s *scanner) spread(values []float64, histograms []*histogram.FloatHistogra
 
 // checkCounterName gives Prometheus's notice on a rate of what is not named like a counter.
 func (s *scanner) checkCounterName(series int, result points) {
-	hasFloats := false
-	for i := 0; i < len(result.values) && !hasFloats; i++ {
-		hasFloats = !isAbsent(result.values[i]) && (result.histograms == nil || result.histograms[i] == nil)
-	}
-	if !hasFloats || s.checkedName != "" && s.selector.Name != "" {
+	if s.checkedName != "" && s.selector.Name != "" || !result.hasFloats() {
 		return
 	}
 	name := s.selection.Value(series, model.MetricNameLabel)

@@ -40,6 +40,23 @@ func newPoints(from, to int, withHistograms bool) points {
 
 func (p points) to() int { return p.from + len(p.values) }
 
+// histogram returns the one that stands in for values[j], or nil.
+func (p points) histogram(j int) *histogram.FloatHistogram {
+	if p.histograms == nil {
+		return nil
+	}
+	return p.histograms[j]
+}
+
+func (p points) hasFloats() bool {
+	for j, v := range p.values {
+		if !isAbsent(v) && p.histogram(j) == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // trimmed drops the absent steps at both ends.
 func (p points) trimmed() points {
 	lo, hi := 0, len(p.values)
