@@ -21,7 +21,7 @@ type Owners interface {
 	// Converse returns a stream to [Engine.Answer] on each owner, or an error unless
 	// they have all the shards between them. The streams end with ctx.
 	Converse(ctx context.Context) ([]Stream, error)
-	// Retry runs a read, and again if it fails by finding damage that is then set aside.
+	// Retry runs a read, and again if it fails for a reason that has passed.
 	Retry(read func() error) error
 }
 

@@ -2,14 +2,11 @@ package promql
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
-	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	upstream "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
-	"github.com/prometheus/prometheus/schema"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 )
@@ -49,25 +46,21 @@ func (r *aggregateRequest) carry(w *wire) {
 func (c *cluster) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	mark := len(c.folded)
 	r, owners, err := c.delegate(e, g)
+	var t *table
+	if err == nil && r.digest == totals {
+		t, err = c.mergeTotals(e, r, owners)
+	} else if err == nil {
+		t, err = c.gather(e, r, owners)
+	}
 	switch {
-	case err != nil:
-	case r.digest == totals:
-		var t *table
-		if t, err = c.mergeTotals(e, r, owners); err == nil {
-			return t, nil
-		}
-	default:
-		var t *table
-		if t, err = c.gather(e, r, owners); err == nil {
-			e.Expr = c.standIn(t, e.Expr)
-			return c.aggregateChild(e, nil)
-		}
+	case declined(err):
+		c.folded = c.folded[:mark]
+		return c.aggregateChild(e, c.rewrite(&e.Expr, g))
+	case err != nil || r.digest == totals:
+		return t, err
 	}
-	if !declined(err) {
-		return nil, err
-	}
-	c.folded = c.folded[:mark]
-	return c.aggregateChild(e, c.rewrite(&e.Expr, g))
+	e.Expr = c.standIn(t, e.Expr)
+	return c.aggregateChild(e, nil)
 }
 
 // delegate returns the request for an aggregation and whom to send it, or declines.
@@ -133,7 +126,10 @@ func (r *aggregateRequest) answer(o *owner) error {
 	if err != nil {
 		return err
 	}
+	return r.putDigest(o, e, t)
+}
 
+func (r *aggregateRequest) putDigest(o *owner, e *parser.AggregateExpr, t *table) error {
 	groups := groupRows(t.rows, groupsBy(e))
 	switch {
 	case r.digest == partialSums:
@@ -199,34 +195,6 @@ func (o *owner) operand(at place, done *scan) (*table, error) {
 	return o.tableFrom(value.(upstream.Matrix), g)
 }
 
-func (p *planner) tableFrom(matrix upstream.Matrix, g grid) (*table, error) {
-	t := &table{g, make([]row, len(matrix))}
-	step := func(at int64) int { return int((at - g.start) / g.step) }
-	for i, series := range matrix {
-		from, to := g.n, 0
-		if n := len(series.Floats); n > 0 {
-			from, to = step(series.Floats[0].T), step(series.Floats[n-1].T)+1
-		}
-		if n := len(series.Histograms); n > 0 {
-			from, to = min(from, step(series.Histograms[0].T)), max(to, step(series.Histograms[n-1].T)+1)
-		}
-		r := row{points: newPoints(from, max(from, to), len(series.Histograms) > 0), labels: series.Metric}
-		for _, point := range series.Floats {
-			r.values[step(point.T)-from] = point.F
-		}
-		for _, point := range series.Histograms {
-			r.values[step(point.T)-from], r.histograms[step(point.T)-from] = 0, point.H
-		}
-		if err := p.reserve(8*len(r.values) + rowOverhead); err != nil {
-			return nil, err
-		}
-		t.rows[i] = r
-	}
-	t.dropEmpty()
-	t.sort()
-	return t, nil
-}
-
 // A total is what one owner has of a group.
 type total struct {
 	labels   labels.Labels
@@ -288,184 +256,4 @@ func (c *cluster) gather(e *parser.AggregateExpr, r *aggregateRequest, owners []
 	t := &table{r.grid, rows}
 	t.sort()
 	return t, err
-}
-
-func (o *owner) putContenders(e *parser.AggregateExpr, groups []rowGroup, g grid) error {
-	o.leaders = nil
-	for _, group := range groups {
-		best := &ranking{smallest: e.Op == parser.BOTTOMK, sparesLeaders: true}
-		best.keepTop(group.rows, ranked(e)+1)
-		leaders := table{g, group.rows}
-		leaders.dropEmpty()
-		o.leaders = append(o.leaders, leaders.rows...)
-		for i := range leaders.rows {
-			leaders.rows[i].values = slices.Clone(leaders.rows[i].values)
-		}
-		best.sparesLeaders = false
-		best.keepTop(leaders.rows, ranked(e)+1)
-		if err := o.putRows(leaders.rows, g); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// hasTies reports whether equal values vie for the last place, or for any where the answer's order shows.
-func hasTies(e *parser.AggregateExpr, rows []row, g grid) bool {
-	order, k := ranking{smallest: e.Op == parser.BOTTOMK}, ranked(e)
-	first := k
-	if g.n == 1 {
-		first = 1
-	}
-	var values []float64
-	for _, group := range groupRows(rows, groupsBy(e)) {
-		from, to := stepsOf(group.rows)
-		for step := from; step < to; step++ {
-			values = valuesAt(values[:0], group.rows, step)
-			slices.SortFunc(values, order.bestFirst)
-			for i := first; i <= k && i < len(values); i++ {
-				if order.bestFirst(values[i-1], values[i]) == 0 {
-					return true
-				}
-			}
-		}
-	}
-	return false
-}
-
-// A leadersRequest settles ties. Which of equal values Prometheus keeps turns on all that were ever among
-// the best, as it went through the series in order. Any of those was among the best of its own owner's too.
-type leadersRequest struct{ grid }
-
-func (r *leadersRequest) answer(o *owner) error {
-	leaders := o.leaders
-	o.leaders = nil
-	return o.putRows(leaders, r.grid)
-}
-
-// A partialSum is the sum of values so alike that adding them gives nothing to warn of.
-// The warnings then come from adding the partial sums, which is left to Prometheus's engine.
-type partialSum struct {
-	floats     exactSum
-	sum, error *histogram.FloatHistogram
-}
-
-func (s *partialSum) takes(h *histogram.FloatHistogram) bool {
-	if s.sum == nil || h == nil {
-		return s.sum == h
-	}
-	return s.sum.Schema == h.Schema && s.sum.CounterResetHint == h.CounterResetHint &&
-		s.sum.ZeroThreshold == h.ZeroThreshold && slices.Equal(s.sum.CustomValues, h.CustomValues)
-}
-
-// putPartialSums sends each under the labels of one of its group's series, which no other has.
-func (o *owner) putPartialSums(groups []rowGroup, g grid) error {
-	return parallel(o.ctx, len(groups), func() func(int) error {
-		return func(i int) (err error) {
-			rows := groups[i].rows
-			var out []row
-			var sums []partialSum
-			from, to := stepsOf(rows)
-			for step := from; step < to; step++ {
-				if sums, err = addAlike(sums[:0], rows, step); err != nil || o.ctx.Err() != nil {
-					return cmp.Or(err, o.ctx.Err())
-				}
-				for j, s := range sums {
-					if j == len(out) {
-						out = append(out, row{newPoints(from, to, true), rows[j].labels, rows[j].dropName})
-					}
-					out[j].values[step-from], out[j].histograms[step-from] = s.floats.total(), s.sum
-				}
-			}
-			for j := range out {
-				if !slices.ContainsFunc(out[j].histograms, func(h *histogram.FloatHistogram) bool { return h != nil }) {
-					out[j].histograms = nil
-				}
-			}
-			return o.putRows(out, g)
-		}
-	})
-}
-
-// addAlike appends the partial sums of the rows at a step.
-func addAlike(sums []partialSum, rows []row, step int) (_ []partialSum, err error) {
-	for _, r := range rows {
-		v := r.at(step)
-		if v == nil {
-			continue
-		}
-		var h *histogram.FloatHistogram
-		if r.histograms != nil {
-			h = r.histograms[step-r.from]
-		}
-		switch j := slices.IndexFunc(sums, func(s partialSum) bool { return s.takes(h) }); {
-		case j < 0 && h == nil:
-			sums = append(sums, partialSum{floats: exactSum{sum: *v}})
-		case j < 0:
-			sums = append(sums, partialSum{sum: h.Copy()})
-		case h == nil:
-			sums[j].floats.add(*v)
-		default:
-			if sums[j].error, _, _, err = sums[j].sum.KahanAdd(h, sums[j].error); err != nil {
-				return nil, err
-			}
-		}
-	}
-	for _, s := range sums {
-		if s.error != nil && err == nil {
-			hint := s.sum.CounterResetHint
-			_, _, _, err = s.sum.Add(s.error)
-			s.sum.CounterResetHint = hint
-		}
-	}
-	return sums, err
-}
-
-// A namesRequest is answered by hashes: of each name among the last scan's series, or of each series without its name.
-type namesRequest struct{ ofSeries bool }
-
-func (r *namesRequest) carry(w *wire) { w.flag(&r.ofSeries) }
-
-// requireDistinct declines if series of the last scan might differ only in their names.
-// Such series lie in different shards, so with several names this takes eight bytes for each series.
-func (c *cluster) requireDistinct() error {
-	names, err := c.askHashes(&namesRequest{})
-	if err != nil || len(slices.Compact(names)) <= 1 {
-		return err
-	}
-	series, err := c.askHashes(&namesRequest{ofSeries: true})
-	if err == nil && len(slices.Compact(series)) < len(series) {
-		return errDeclined
-	}
-	return err
-}
-
-// askHashes returns them in order.
-func (c *cluster) askHashes(r request) (hashes []uint64, err error) {
-	err = c.askSome(c.holders, r, func(_ Stream, w *wire) error {
-		hashes = append(hashes, w.in.Uint64())
-		return c.reserve(8)
-	})
-	slices.Sort(hashes)
-	return hashes, err
-}
-
-func (r *namesRequest) answer(o *owner) error {
-	s := o.lastScan()
-	if s == nil {
-		return errMalformed
-	}
-	distinct, hashed := schema.IsMetadataLabel, schema.IsMetadataLabel
-	if r.ofSeries {
-		distinct, hashed = func(string) bool { return true }, isNotName
-	}
-	var b labels.ScratchBuilder
-	_, firsts := s.selection.Group(distinct)
-	for _, first := range firsts {
-		hash := labels.StableHash(s.selection.Labels(int(first), hashed, &b))
-		if err := o.put(func(w *wire) { w.hash(&hash) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

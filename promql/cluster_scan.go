@@ -104,10 +104,7 @@ func (o *owner) agree(back int, agreed survey) (*scan, error) {
 		return nil, errMalformed
 	}
 	s := o.scans[back]
-	own := s.survey
 	s.survey = agreed
-	// It holds the owner's already. Adding that keeps a wrong one from promising series that are not these.
-	s.add(survey{begins: own.begins, traits: own.traits})
 	return s, s.settle()
 }
 
@@ -127,7 +124,25 @@ func (r *rowsRequest) answer(o *owner) error {
 	if err != nil {
 		return err
 	}
+	if call, ok := s.node.(*parser.Call); ok && isAbsence(call) {
+		return o.putPresence(&table{s.grid, rows})
+	}
 	return o.putRows(rows, s.grid)
+}
+
+// putPresence sends one row, which has a value wherever any has.
+func (o *owner) putPresence(t *table) error {
+	if t.dropEmpty(); len(t.rows) == 0 {
+		return nil
+	}
+	total, err := o.totalOf(parser.GROUP, t.rows, t.grid)
+	if err == nil {
+		t.rows[0].points, err = total.finish(parser.GROUP)
+	}
+	if err != nil {
+		return err
+	}
+	return o.putRows(t.rows[:1], t.grid)
 }
 
 func (o *owner) putRows(rows []row, g grid) error {

@@ -171,9 +171,12 @@ func TestAnswersEqualPrometheus(t *testing.T) {
 			numbers[i] = flatten(wanted[i].Value)
 		}
 		check := func(stage string, s *store) (read Stats) {
-			engine := s.pair(Options{})
+			query := NewEngine(s.DB, Options{}).Query
+			if stage == "blocks and head" || stage == "compacted" {
+				query = s.pair(Options{}).Query
+			}
 			for i, r := range requests {
-				got, err := engine.Query(t.Context(), r)
+				got, err := query(t.Context(), r)
 				if err != nil || wanted[i].Err != nil {
 					if err == nil || wanted[i].Err == nil {
 						t.Errorf("%s: %+v: got error %v, want %v", stage, r, err, wanted[i].Err)
@@ -194,7 +197,7 @@ func TestAnswersEqualPrometheus(t *testing.T) {
 			return read
 		}
 
-		whole := newStore(t)
+		whole := newStoreWith(t, 0)
 		whole.write(w, w.writes)
 		check("head", whole)
 

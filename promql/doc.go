@@ -13,4 +13,9 @@
 // into their groups' accumulators, and labels are built only for the output.
 //
 // Where raw samples have expired, windows move to whole hours; see windows.go.
+//
+// In a cluster the planner is the same, and only its source differs (source.go). The
+// owners of the shards run the scans, and send what the scan's workers would hand in:
+// accumulators and sketches for each group, and series only where nothing aggregates
+// them. The asked node's side begins in cluster.go, and an owner's in owner.go.
 package promql

@@ -51,10 +51,10 @@ func soleLeaf(expr parser.Expr, g grid) (leaf parser.Expr, _ *parser.VectorSelec
 	return nil, nil, g
 }
 
-// soleVariable returns the one operand that is no constant, or nil.
+// soleVariable returns the one operand that is more than numbers and the time, or nil.
 func soleVariable(operands ...parser.Expr) (variable parser.Expr) {
 	for _, operand := range operands {
-		if _, ok := constant(operand); ok {
+		if needsNoSeries(operand) {
 			continue
 		}
 		if variable != nil {
@@ -63,4 +63,17 @@ func soleVariable(operands ...parser.Expr) (variable parser.Expr) {
 		variable = operand
 	}
 	return variable
+}
+
+func needsNoSeries(expr parser.Expr) bool {
+	switch e := expr.(type) {
+	case *parser.ParenExpr:
+		return needsNoSeries(e.Expr)
+	case *parser.BinaryExpr:
+		return needsNoSeries(e.LHS) && needsNoSeries(e.RHS)
+	case *parser.Call:
+		return e.Func.Name == "time"
+	}
+	_, ok := constant(expr)
+	return ok
 }

@@ -17,7 +17,7 @@ import (
 type store struct {
 	testing.TB
 	shard
-	shards [3]shard
+	shards []shard
 
 	front  *tsdb.DB
 	owners []*owners
@@ -29,8 +29,10 @@ type shard struct {
 	batch *tsdb.Batch
 }
 
-func newStore(t testing.TB) *store {
-	s := &store{TB: t}
+func newStore(t testing.TB) *store { return newStoreWith(t, 3) }
+
+func newStoreWith(t testing.TB, shards int) *store {
+	s := &store{TB: t, shards: make([]shard, shards)}
 	for _, d := range s.all() {
 		d.fs = vfs.NewMem()
 	}
@@ -39,10 +41,19 @@ func newStore(t testing.TB) *store {
 	return s
 }
 
-func (s *store) all() []*shard { return []*shard{&s.shard, &s.shards[0], &s.shards[1], &s.shards[2]} }
+func (s *store) all() []*shard {
+	all := []*shard{&s.shard}
+	for i := range s.shards {
+		all = append(all, &s.shards[i])
+	}
+	return all
+}
 
 // holding returns the databases that have a series.
 func (s *store) holding(ls labels.Labels) []*shard {
+	if len(s.shards) == 0 {
+		return s.all()
+	}
 	return []*shard{&s.shard, &s.shards[labels.StableHash(ls)%uint64(len(s.shards))]}
 }
 

@@ -208,3 +208,32 @@ func (p *planner) answer(t *table, instant bool) (parser.Value, error) {
 	}
 	return vector, nil
 }
+
+// tableFrom is the inverse of matrix.
+func (p *planner) tableFrom(matrix upstream.Matrix, g grid) (*table, error) {
+	t := &table{g, make([]row, len(matrix))}
+	step := func(at int64) int { return int((at - g.start) / g.step) }
+	for i, series := range matrix {
+		from, to := g.n, 0
+		if n := len(series.Floats); n > 0 {
+			from, to = step(series.Floats[0].T), step(series.Floats[n-1].T)+1
+		}
+		if n := len(series.Histograms); n > 0 {
+			from, to = min(from, step(series.Histograms[0].T)), max(to, step(series.Histograms[n-1].T)+1)
+		}
+		r := row{points: newPoints(from, max(from, to), len(series.Histograms) > 0), labels: series.Metric}
+		for _, point := range series.Floats {
+			r.values[step(point.T)-from] = point.F
+		}
+		for _, point := range series.Histograms {
+			r.values[step(point.T)-from], r.histograms[step(point.T)-from] = 0, point.H
+		}
+		if err := p.reserve(8*len(r.values) + rowOverhead); err != nil {
+			return nil, err
+		}
+		t.rows[i] = r
+	}
+	t.dropEmpty()
+	t.sort()
+	return t, nil
+}

@@ -18,8 +18,10 @@ type scriptStore struct {
 	storage.Storage
 	store *store
 	// engine has the features on that the scripts assume, and shipped has not.
-	engine    *Engine
-	shipped   pair
+	engine  *Engine
+	shipped interface {
+		Query(context.Context, Request) (*Result, error)
+	}
 	afterLoad func(*store)
 }
 
@@ -45,7 +47,7 @@ func (s *scriptStore) Rollback() error {
 
 // checkAsShipped holds the planner, in the mode that users get, to what the engine alone makes of the same store.
 func (s *scriptStore) checkAsShipped(ctx context.Context, r Request) {
-	query, err := prepare(ctx, s.shipped.node.allow(math.MaxInt64, nil).engine(), r, s.store.DB)
+	query, err := prepare(ctx, NewEngine(s.store.DB, Options{}).allow(math.MaxInt64, nil).engine(), r, s.store.DB)
 	if err != nil {
 		return
 	}
@@ -92,12 +94,13 @@ func TestPrometheusScriptsPass(t *testing.T) {
 		t.Run(stage, func(t *testing.T) {
 			t.Parallel()
 			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
-				s := newStore(t)
-				engine := NewEngine(s.DB, Options{experimental: true})
 				if stage == "cluster" {
-					engine, _ = s.cluster(Options{experimental: true})
+					s := newStore(t)
+					engine, _ := s.cluster(Options{experimental: true})
+					return &scriptStore{store: s, engine: engine, shipped: s.pair(Options{}), afterLoad: afterLoad}
 				}
-				return &scriptStore{store: s, engine: engine, shipped: s.pair(Options{}), afterLoad: afterLoad}
+				s := newStoreWith(t, 0)
+				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), shipped: NewEngine(s.DB, Options{}), afterLoad: afterLoad}
 			})
 		})
 	}

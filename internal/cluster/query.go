@@ -53,9 +53,30 @@ func (n *Node) Converse(ctx context.Context) ([]promql.Stream, error) {
 	conversations, err := n.call(ctx, queryTopic, n.allShards())
 	streams := make([]promql.Stream, len(conversations))
 	for i, c := range conversations {
-		streams[i] = c
+		streams[i] = &queryStream{c.Stream}
 	}
 	return streams, err
+}
+
+// A queryStream tells an owner that has left from one that was never found, which has been waited for already.
+type queryStream struct{ peer.Stream }
+
+type ownerLeftError struct{ error }
+
+func (e ownerLeftError) Unwrap() error { return e.error }
+
+func (s *queryStream) Send(message []byte) error { return markLeaving(s.Stream.Send(message)) }
+
+func (s *queryStream) Recv() ([]byte, error) {
+	message, err := s.Stream.Recv()
+	return message, markLeaving(err)
+}
+
+func markLeaving(err error) error {
+	if errors.Is(err, peer.ErrAway) {
+		return ownerLeftError{err}
+	}
+	return err
 }
 
 // snapshot returns some shards as one store, which claims its memory from the node's pool. The caller must close it.
@@ -76,11 +97,12 @@ func (n *Node) snapshot(shards []*shard) (*view.Snapshot, error) {
 
 // Retry runs a read, and again as long as it fails by finding new damage, on this node or another.
 // An owner sets a damaged block aside at once, so the next snapshot has a gap in its place.
+// So too if an owner leaves in the middle of a query, as it does when it hands a shard over.
 func (*Node) Retry(read func() error) error {
 	met := map[string]bool{}
 	for {
 		err := read()
-		if !errors.Is(err, tsdb.ErrCorrupt) || met[err.Error()] {
+		if !errors.Is(err, tsdb.ErrCorrupt) && !errors.As(err, new(ownerLeftError)) || met[err.Error()] {
 			return err
 		}
 		met[err.Error()] = true
