@@ -2,16 +2,14 @@ package promql
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
-	upstream "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 )
 
-// If an aggregation's operand needs one series at a time, the owners evaluate it and send only a
+// Where the owners can evaluate an aggregation's operand, they send only a
 // digest, whose size follows the groups. Otherwise its leaves come to the asked node as series.
 
 // A digest is what an owner makes of its part of an aggregation's operand.
@@ -84,6 +82,9 @@ func (c *cluster) delegate(e *parser.AggregateExpr, g grid) (*aggregateRequest, 
 	case namesOneMetric(selector) || r.isScan && s.isSurelyDistinct():
 	case !r.isScanned:
 		return nil, nil, errDeclined
+	case !r.isScan && ranked(e) > 0:
+		// Ties fall by the order of the names, which such an operand may have dropped.
+		return nil, nil, errDeclined
 	default:
 		if err := c.requireDistinct(); err != nil {
 			return nil, nil, err
@@ -146,53 +147,6 @@ func (r *aggregateRequest) putDigest(o *owner, e *parser.AggregateExpr, t *table
 		}
 	}
 	return nil
-}
-
-// surveyed is a source for an expression whose only scan has been surveyed before.
-type surveyed struct {
-	local
-	done *scan
-}
-
-func (d surveyed) survey(s *scan) error {
-	if d.done == nil || s.grid != d.done.grid {
-		return errMalformed
-	}
-	s.survey, s.selection, s.twins = d.done.survey, d.done.selection, d.done.twins
-	return nil
-}
-
-// operand evaluates that of an aggregation as if it were a query of its own.
-func (o *owner) operand(at place, done *scan) (*table, error) {
-	// Rewriting would spoil the nodes that later requests name.
-	statement, err := o.parse(o.request)
-	if err != nil {
-		return nil, err
-	}
-	e, err := nodeAt[*parser.AggregateExpr](nodesOf(statement.Expr), at.node)
-	if err != nil {
-		return nil, err
-	}
-	g := at.grid
-	if leaf, _, _ := soleLeaf(e.Expr, g); leaf == nil || g.n == 0 || checkSubqueries(e.Expr, g) != nil {
-		return nil, errMalformed
-	}
-	statement.Expr, statement.Interval = e.Expr, time.Duration(g.step)*time.Millisecond
-	statement.Start, statement.End = time.UnixMilli(g.start), time.UnixMilli(g.at(g.n-1))
-
-	o.source, o.folded = surveyed{o.local, done}, nil
-	defer func() {
-		o.source = o.local
-		clear(o.tables)
-	}()
-	if err := o.rewrite(&statement.Expr, g); err != nil || o.tableOf(statement.Expr) != nil {
-		return o.tableOf(statement.Expr), err
-	}
-	value, err := o.evaluate(statement)
-	if err != nil {
-		return nil, err
-	}
-	return o.tableFrom(value.(upstream.Matrix), g)
 }
 
 // A total is what one owner has of a group.

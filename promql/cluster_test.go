@@ -27,7 +27,7 @@ func (w *world) delegated() string {
 	exact := oneOf(w.Rand, w.selector(all...)+w.modifiers(), "count_over_time("+w.selector(all...)+"["+w.duration()+"])")
 	grouping := oneOf(w.Rand, "", "", "by (job)", "without (instance)", "by (__name__)")
 	if w.IntN(4) == 0 {
-		return fmt.Sprintf("%s %s (%d, %s)", oneOf(w.Rand, "topk", "bottomk"), grouping, 1+w.IntN(3), oneOf(w.Rand, exact, exact+" % 3"))
+		return fmt.Sprintf("%s %s (%d, %s)", oneOf(w.Rand, "topk", "bottomk"), grouping, 1+w.IntN(3), oneOf(w.Rand, exact, oneOf(w.Rand, all...)+" % 3"))
 	}
 	operand := fmt.Sprintf(oneOf(w.Rand, "%s", "%s", "(%s)", "-%s", "8 * %s", "abs(%s)", "clamp_max(%s, 50)", "histogram_count(%s)", "time() %% 1000 - %s",
 		"max_over_time((%s)[1h:7m])", "sum_over_time((%s)[30m:] offset 1h)"), oneOf(w.Rand, exact, w.rangeCall(all...), "rate(h["+w.duration()+"])"))
@@ -126,7 +126,7 @@ func (s *store) addHosts(hosts int) {
 			s.addEvent(named("views"), fold, t, 1, s.SketchKey().Hash(fmt.Append(nil, host/4%5)))
 		}
 	}
-	s.commit()
+	s.scrape(midnight, midnight+hour, minute, "__name__", "spare_total")
 }
 
 func hourOf(query string) Request {
@@ -210,7 +210,7 @@ func TestTiesFallAsOnOneNode(t *testing.T) {
 // everyRequest has queries that between them make every kind of request but that for labels.
 var everyRequest = []string{
 	`rate(work_total[10m])`, `sum by (zone) (abs(work_total)) / count(up)`, `topk(2, up)`, `sum(rate(latency[10m]))`, `predict_linear(work_total[20m], 1)`,
-	`sum(rate({__name__=~"work_total|up",host=~".*[01]"}[10m]) > 1e9 or up)`, `sum(timestamp({__name__=~"work_total|up",zone="9"}))`,
+	`sum(rate({__name__=~".*_total"}[10m]))`,
 	`unique_union(views[20m], up[20m], "user", "zone")`, `absent(latency)`, `histogram_count(latency)`,
 }
 
@@ -262,7 +262,7 @@ func TestLimitsHoldOnBothSides(t *testing.T) {
 		return err
 	}
 	small := Options{MaxMemory: 16 << 10}
-	for _, query := range []string{"up", "sum(abs(up))", `unique_count(views[1h], "user", "host")`} {
+	for _, query := range []string{"up", "sum(abs(up))"} {
 		if err := ask(Options{}, small, query); err == nil || !strings.Contains(err.Error(), "limit of 16384 bytes") {
 			t.Errorf("%s on an owner with little memory: %v", query, err)
 		}
