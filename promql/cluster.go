@@ -19,13 +19,13 @@ import (
 // Owners are the nodes that hold a cluster's series. All series with the same labels lie with one of them.
 type Owners interface {
 	// Converse returns a stream to [Engine.Answer] on each owner, or an error unless
-	// they have all the shards between them. The streams end with ctx.
+	// they have all the shards between them. The streams end with ctx, whose values an owner on this node gets.
 	Converse(ctx context.Context) ([]Stream, error)
 	// Retry runs a read, and again if it fails for a reason that has passed.
 	Retry(read func() error) error
 }
 
-// A Stream carries messages both ways, in order. Streams must be comparable.
+// A Stream carries messages both ways, in order.
 type Stream interface {
 	// Send keeps its argument.
 	Send(message []byte) error
@@ -43,8 +43,9 @@ type cluster struct {
 	// talk ends with the query, or with the first error of any owner.
 	talk context.Context
 	end  context.CancelCauseFunc
+	loan loan
 	// owners is nil until one is needed, and holders are those that have series of the last scan surveyed.
-	owners, holders []Stream
+	owners, holders []*partner
 	// sets counts the selections of raw samples, whose chunks share the scratch space of decoding.
 	sets     int
 	decoding wire
@@ -53,11 +54,41 @@ type cluster struct {
 // newCluster must see the expression, which may be nil, before it is rewritten.
 func newCluster(p *planner, r Request, expr parser.Expr) *cluster {
 	c := &cluster{planner: p, request: r, numbers: map[parser.Node]int{}}
-	c.talk, c.end = context.WithCancelCause(p.ctx)
+	c.loan.db, c.loan.claim = p.engine.db, p.snapshot.Memory
+	c.talk, c.end = context.WithCancelCause(context.WithValue(p.ctx, loanKey{}, &c.loan))
 	for number, node := range nodesOf(expr) {
 		c.numbers[node] = number
 	}
 	return c
+}
+
+// close must come before the snapshot's.
+func (c *cluster) close() {
+	c.end(nil)
+	c.loan.recall()
+}
+
+// A partner is an owner, as the asked node knows it.
+type partner struct {
+	Stream
+	// borrows is set if it has taken the loan.
+	borrows bool
+}
+
+// keep is reserve for a copy of what an owner has reserved memory for itself.
+func (c *cluster) keep(from *partner, bytes int) error {
+	if from.borrows {
+		return c.count(bytes)
+	}
+	return c.reserve(bytes)
+}
+
+// hold is keep for what counts only against the memory of all queries.
+func (c *cluster) hold(from *partner, bytes int) error {
+	if from.borrows {
+		return nil
+	}
+	return c.snapshot.Memory.Take(bytes)
 }
 
 func nodesOf(expr parser.Expr) (nodes []parser.Node) {
@@ -80,19 +111,19 @@ func (r *Request) carry(w *wire) {
 
 // begin calls the owners, unless it has. Each then keeps one snapshot to the end.
 func (c *cluster) begin() error {
-	if c.owners != nil {
-		return nil
+	if c.owners != nil || c.talk.Err() != nil {
+		return context.Cause(c.talk)
 	}
-	owners, err := c.engine.opts.Owners.Converse(c.talk)
+	streams, err := c.engine.opts.Owners.Converse(c.talk)
 	var w wire
 	r := c.request
 	r.Lookback = time.Duration(c.lookback) * time.Millisecond
 	r.carry(&w)
-	for i := 0; i < len(owners) && err == nil; i++ {
-		err = owners[i].Send(w.out)
+	for i := 0; i < len(streams) && err == nil; i++ {
+		err, c.owners = streams[i].Send(w.out), append(c.owners, &partner{Stream: streams[i]})
 	}
-	if err == nil {
-		c.owners = owners
+	if err != nil {
+		c.end(err)
 	}
 	return err
 }
@@ -103,10 +134,12 @@ const (
 	// tagDone is followed by the annotations and statistics.
 	tagDone
 	tagDeclined
+	// tagBorrows begins the first reply of an owner that has taken the loan.
+	tagBorrows
 )
 
 // A taker reads one item of an owner's reply. No two run at once.
-type taker func(from Stream, w *wire) error
+type taker func(from *partner, w *wire) error
 
 // askAll is ask for all owners, whose annotations become the query's.
 func (c *cluster) askAll(r request, take taker) error {
@@ -116,14 +149,14 @@ func (c *cluster) askAll(r request, take taker) error {
 	return c.askSome(c.owners, r, take)
 }
 
-func (c *cluster) askSome(owners []Stream, r request, take taker) error {
+func (c *cluster) askSome(owners []*partner, r request, take taker) error {
 	notes, err := c.ask(owners, r, take)
 	c.annotations.Merge(notes)
 	return err
 }
 
 // ask sends a request to some owners, and reads their replies side by side. It declines if any does.
-func (c *cluster) ask(owners []Stream, r request, take taker) (notes annotations.Annotations, _ error) {
+func (c *cluster) ask(owners []*partner, r request, take taker) (notes annotations.Annotations, _ error) {
 	if c.talk.Err() != nil {
 		return nil, context.Cause(c.talk)
 	}
@@ -178,13 +211,15 @@ type ending struct {
 }
 
 // readUpTo reads a message's items, and the ending if that follows them.
-func (e *ending) readUpTo(from Stream, w *wire, take taker) error {
+func (e *ending) readUpTo(from *partner, w *wire, take taker) error {
 	for w.in.More() && !e.isRead {
 		switch tag := w.in.Byte(); {
 		case tag == tagItem && take != nil:
 			if err := take(from, w); err != nil {
 				return err
 			}
+		case tag == tagBorrows:
+			from.borrows = true
 		case tag == tagDone:
 			w.notes(&e.notes, "")
 			e.stats.carry(w)

@@ -62,7 +62,7 @@ func (c *cluster) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 }
 
 // delegate returns the request for an aggregation and whom to send it, or declines.
-func (c *cluster) delegate(e *parser.AggregateExpr, g grid) (*aggregateRequest, []Stream, error) {
+func (c *cluster) delegate(e *parser.AggregateExpr, g grid) (*aggregateRequest, []*partner, error) {
 	leaf, selector, leafGrid := soleLeaf(e.Expr, g)
 	if leaf == nil || leafGrid.n == 0 || !accumulates[e.Op] && ranked(e) == 0 {
 		return nil, nil, errDeclined
@@ -167,11 +167,11 @@ func (t *total) carry(w *wire, g grid) {
 
 func (o *owner) putTotal(t total, g grid) error { return o.put(func(w *wire) { t.carry(w, g) }) }
 
-func (c *cluster) mergeTotals(e *parser.AggregateExpr, r *aggregateRequest, owners []Stream) (*table, error) {
+func (c *cluster) mergeTotals(e *parser.AggregateExpr, r *aggregateRequest, owners []*partner) (*table, error) {
 	groups := map[string]*total{}
 	var key []byte
 	var part total
-	err := c.askSome(owners, r, func(_ Stream, w *wire) error {
+	err := c.askSome(owners, r, func(from *partner, w *wire) error {
 		if part.carry(w, r.grid); w.err() != nil {
 			return w.err()
 		}
@@ -183,7 +183,7 @@ func (c *cluster) mergeTotals(e *parser.AggregateExpr, r *aggregateRequest, owne
 		}
 		cells := len(group.counts)
 		group.merge(e.Op, &part.accumulator)
-		return c.reserve((len(group.counts) - cells) * cellSize)
+		return c.keep(from, (len(group.counts)-cells)*cellSize)
 	})
 	if err != nil {
 		return nil, err
@@ -202,7 +202,7 @@ func (c *cluster) mergeTotals(e *parser.AggregateExpr, r *aggregateRequest, owne
 }
 
 // gather returns a table whose aggregation is that of the whole operand.
-func (c *cluster) gather(e *parser.AggregateExpr, r *aggregateRequest, owners []Stream) (*table, error) {
+func (c *cluster) gather(e *parser.AggregateExpr, r *aggregateRequest, owners []*partner) (*table, error) {
 	rows, err := c.askRows(owners, r, r.grid)
 	if err == nil && r.digest == contenders && hasTies(e, rows, r.grid) {
 		rows, err = c.askRows(owners, &leadersRequest{r.grid}, r.grid)

@@ -28,7 +28,7 @@ func (c *cluster) requireDistinct() error {
 
 // askHashes returns them in order.
 func (c *cluster) askHashes(r request) (hashes []uint64, err error) {
-	err = c.askSome(c.holders, r, func(_ Stream, w *wire) error {
+	err = c.askSome(c.holders, r, func(_ *partner, w *wire) error {
 		hashes = append(hashes, w.in.Uint64())
 		return c.reserve(8)
 	})

@@ -55,7 +55,7 @@ type surveyRequest struct{ place }
 
 func (c *cluster) survey(s *scan) error {
 	s.begins, s.selection, c.holders = downsample.Forever, new(view.Selection), nil
-	err := c.askAll(&surveyRequest{place{c.numbers[s.node], s.grid}}, func(from Stream, w *wire) error {
+	err := c.askAll(&surveyRequest{place{c.numbers[s.node], s.grid}}, func(from *partner, w *wire) error {
 		var part survey
 		if part.carry(w); w.expect(!slices.Contains(c.holders, from)) {
 			s.add(part)
@@ -157,8 +157,8 @@ func (o *owner) putRows(rows []row, g grid) error {
 	return nil
 }
 
-func (c *cluster) askRows(owners []Stream, r request, g grid) (rows []row, err error) {
-	err = c.askSome(owners, r, func(_ Stream, w *wire) error {
+func (c *cluster) askRows(owners []*partner, r request, g grid) (rows []row, err error) {
+	err = c.askSome(owners, r, func(from *partner, w *wire) error {
 		var r row
 		r.carry(w, g)
 		size := 8*len(r.values) + rowOverhead
@@ -168,7 +168,7 @@ func (c *cluster) askRows(owners []Stream, r request, g grid) (rows []row, err e
 			}
 		}
 		rows = append(rows, r)
-		return cmp.Or(w.err(), c.reserve(size))
+		return cmp.Or(w.err(), c.keep(from, size))
 	})
 	return rows, err
 }

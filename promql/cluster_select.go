@@ -59,7 +59,7 @@ func (q *clusterQuerier) Close() error {
 	if !q.isAlone {
 		return nil
 	}
-	q.end(nil)
+	q.close()
 	return q.snapshot.Close()
 }
 
@@ -114,9 +114,9 @@ func (q *clusterQuerier) union(ctx context.Context, r *labelsRequest, hints *sto
 	if r.lookup = (lookup{q.mint, q.maxt, matchers, 0}); hints != nil {
 		r.limit = max(hints.Limit, 0)
 	}
-	notes, err := q.askWithin(ctx, r, func(_ Stream, w *wire) error {
+	notes, err := q.askWithin(ctx, r, func(from *partner, w *wire) error {
 		all = append(all, string(w.in.Bytes()))
-		return q.snapshot.Memory.Take(len(all[len(all)-1]) + textOverhead)
+		return q.hold(from, len(all[len(all)-1])+textOverhead)
 	})
 	if err != nil {
 		return nil, nil, err
@@ -197,10 +197,10 @@ func (q *clusterQuerier) Select(ctx context.Context, _ bool, hints *storage.Sele
 		}
 	}
 	return view.Lazily(func() storage.SeriesSet {
-		set, parts := &clusterSet{}, map[Stream]*setPart{}
+		set, parts := &clusterSet{}, map[*partner]*setPart{}
 		q.sets++
 		var err error
-		set.warnings, err = q.askWithin(ctx, r, func(from Stream, w *wire) error {
+		set.warnings, err = q.askWithin(ctx, r, func(from *partner, w *wire) error {
 			if parts[from] == nil {
 				parts[from] = &setPart{cluster: q.cluster, owner: from, set: q.sets - 1}
 			}
@@ -211,7 +211,7 @@ func (q *clusterQuerier) Select(ctx context.Context, _ bool, hints *storage.Sele
 			series := &clusterSeries{part: part, number: part.length}
 			series.carry(w)
 			set.series, part.length = append(set.series, series), part.length+1
-			return q.snapshot.Memory.Take(rowOverhead)
+			return q.hold(from, rowOverhead)
 		})
 		if err != nil {
 			return storage.ErrSeriesSet(err)
@@ -262,7 +262,7 @@ func (s *clusterSeries) Batch(dst *raw.Samples, unread downsample.Span) (int64, 
 	found := p.find(s.number, unread.Lo)
 	if found == nil {
 		p.page, p.pageBytes = nil, 0
-		if _, err := p.ask([]Stream{p.owner}, &samplesRequest{p.set, s.number, unread.Lo}, p.takeFetched); err != nil {
+		if _, err := p.ask([]*partner{p.owner}, &samplesRequest{p.set, s.number, unread.Lo}, p.takeFetched); err != nil {
 			return 0, err
 		}
 		if found = p.find(s.number, unread.Lo); found == nil {
@@ -284,7 +284,7 @@ func (s *clusterSeries) Batch(dst *raw.Samples, unread downsample.Span) (int64, 
 // A setPart is what the asked node knows of an ownedSet.
 type setPart struct {
 	*cluster
-	owner       Stream
+	owner       *partner
 	set, length int
 	// page is the last that came. Memory is claimed for the largest.
 	page               []chunk
@@ -311,12 +311,12 @@ const (
 	maxChunkSamples = 1 << 16
 )
 
-func (p *setPart) takeFetched(from Stream, w *wire) error {
+func (p *setPart) takeFetched(from *partner, w *wire) error {
 	w.expect(!w.has(false))
 	return p.takeChunk(from, w)
 }
 
-func (p *setPart) takeChunk(_ Stream, w *wire) error {
+func (p *setPart) takeChunk(_ *partner, w *wire) error {
 	var c chunk
 	c.carry(w)
 	p.page, p.pageBytes = append(p.page, c), p.pageBytes+len(c.samples)+chunkOverhead

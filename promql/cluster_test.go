@@ -416,3 +416,37 @@ func TestALimitOnSeriesHoldsOnEachOwner(t *testing.T) {
 		t.Errorf("%d series took %d bytes", found, owners.bytes.Load())
 	}
 }
+
+func TestANodeThatIsAlsoAnOwnerClaimsMemoryOnce(t *testing.T) {
+	s := newStoreWith(t, 1)
+	for i := range 10_000 {
+		s.must(s.add(labels.FromStrings("__name__", "up", "host", fmt.Sprint(i)), 0, midnight+hour, 1, nil, nil))
+	}
+	s.commit()
+	db := s.shards[0].DB
+	_, owners := s.cluster(Options{})
+	owners.engines[0] = NewEngine(db, Options{Owners: owners})
+	// claimed returns what a read holds of the pool once it has its series.
+	claimed := func(read func() (done func())) int64 {
+		before, _ := db.NewClaim().Room()
+		done := read()
+		during, _ := db.NewClaim().Room()
+		done()
+		owners.running.Wait()
+		if after, _ := db.NewClaim().Room(); after != before {
+			t.Errorf("the room was %d, and is now %d", before, after)
+		}
+		return before - during
+	}
+	selecting := func(q storage.Querier, err error) func() func() {
+		s.must(err)
+		return func() func() {
+			q.Select(t.Context(), true, &storage.SelectHints{End: math.MaxInt64, Func: "series"}, labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")).Next()
+			return func() { s.must(q.Close()) }
+		}
+	}
+	want := claimed(selecting(db.Querier(0, math.MaxInt64)))
+	if got := claimed(selecting(owners.engines[0].Querier(t.Context(), 0, math.MaxInt64))); got != want || want == 0 {
+		t.Errorf("it claims %d, and a single node %d", got, want)
+	}
+}

@@ -20,7 +20,7 @@ type countersRequest struct{}
 func (*countersRequest) carry(*wire) {}
 
 func (c *cluster) hasFoldedCounters(*scan) (found bool, err error) {
-	err = c.askAll(&countersRequest{}, func(Stream, *wire) error {
+	err = c.askAll(&countersRequest{}, func(*partner, *wire) error {
 		found = true
 		return nil
 	})
@@ -64,7 +64,7 @@ func (c *cluster) uniqueGroups(scans []*scan, label string, grouping []string) (
 		r.sides = append(r.sides, uniqueSide{s.survey, s.function == risen})
 	}
 	numbers := map[string]int{}
-	err = c.askAll(r, func(_ Stream, w *wire) error {
+	err = c.askAll(r, func(_ *partner, w *wire) error {
 		var ls labels.Labels
 		w.labels(&ls)
 		key, size := string(ls.Bytes(nil)), rowOverhead

@@ -232,7 +232,7 @@ func (e *Engine) run(ctx context.Context, r Request) (result *Result, err error)
 	}
 	if e.opts.Owners != nil {
 		c := newCluster(p, r, statement.Expr)
-		defer c.end(nil)
+		defer c.close()
 		p.source = c
 	}
 

@@ -88,10 +88,17 @@ func checkSubqueries(node parser.Node, g grid) error {
 
 // reserve counts bytes against the query's memory, and that of all queries.
 func (p *planner) reserve(bytes int) error {
+	if err := p.count(bytes); err != nil {
+		return err
+	}
+	return p.snapshot.Memory.Take(bytes)
+}
+
+func (p *planner) count(bytes int) error {
 	if p.memory.Add(int64(bytes)) > p.engine.opts.MaxMemory {
 		return outOfMemory(p.engine.opts.MaxMemory)
 	}
-	return p.snapshot.Memory.Take(bytes)
+	return nil
 }
 
 func outOfMemory(limit int64) error {

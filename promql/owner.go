@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/prometheus/promql/parser"
 
+	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
 
@@ -45,6 +46,20 @@ type owner struct {
 	reply  wire
 }
 
+// A loan lets an owner on the asked node use the query's claim on memory. With a claim
+// each, the two could wait for each other, and would count twice what one hands to the other.
+type loan struct {
+	db        *tsdb.DB
+	claim     *view.Claim
+	borrowers sync.RWMutex
+	recalled  sync.Once
+}
+
+type loanKey struct{}
+
+// recall waits for those who have the loan, and lets no other take it.
+func (l *loan) recall() { l.recalled.Do(l.borrowers.Lock) }
+
 // messageBytes is about the most that an owner gathers before it sends.
 const messageBytes = 256 << 10
 
@@ -53,6 +68,14 @@ const messageBytes = 256 << 10
 // are for each request. No place is held between requests, so nodes cannot wait for each other in a circle.
 func (e *Engine) Answer(ctx context.Context, snapshot *view.Snapshot, stream Stream) error {
 	o := &owner{local: local{e.newPlanner(ctx, snapshot)}, stream: stream}
+	if lent, ok := ctx.Value(loanKey{}).(*loan); ok && lent.db == e.db {
+		if !lent.borrowers.TryRLock() {
+			return context.Canceled
+		}
+		defer lent.borrowers.RUnlock()
+		defer func(own *view.Claim) { snapshot.Memory = own }(snapshot.Memory)
+		snapshot.Memory, o.reply.out = lent.claim, []byte{tagBorrows}
+	}
 	message, err := stream.Recv()
 	if err == nil {
 		err = o.begin(reading(message))
