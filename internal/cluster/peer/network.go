@@ -18,7 +18,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
@@ -208,42 +207,4 @@ func (c *caller) explain(err error) error {
 		return context.Cause(c.ctx)
 	}
 	return fmt.Errorf("%w: the node at %s: %s", ErrAway, c.address, status.Convert(err).Message())
-}
-
-type messenger interface {
-	SendMsg(any) error
-	RecvMsg(any) error
-}
-
-type wire struct {
-	messenger
-	sent, received prometheus.Counter
-}
-
-func (n *Network) counted(m messenger, topic string) wire {
-	return wire{m, n.sent.WithLabelValues(topic), n.received.WithLabelValues(topic)}
-}
-
-func (w wire) Send(message []byte) error {
-	w.sent.Add(float64(len(message)))
-	return w.SendMsg(message)
-}
-
-func (w wire) Recv() (message []byte, err error) {
-	err = w.RecvMsg(&message)
-	w.received.Add(float64(len(message)))
-	return message, err
-}
-
-type bytesCodec struct{}
-
-func (bytesCodec) Name() string { return "bytes" }
-
-func (bytesCodec) Marshal(message any) (mem.BufferSlice, error) {
-	return mem.BufferSlice{mem.SliceBuffer(message.([]byte))}, nil
-}
-
-func (bytesCodec) Unmarshal(data mem.BufferSlice, message any) error {
-	*message.(*[]byte) = data.Materialize()
-	return nil
 }
