@@ -18,6 +18,7 @@ type Appender struct {
 // Appender begins adding samples.
 func (h *Head) Appender() Appender {
 	h.mu.Lock()
+	h.cells.enlargeIfLong(h.active)
 	return Appender{head: h}
 }
 

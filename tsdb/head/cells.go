@@ -2,16 +2,20 @@ package head
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"slices"
 )
 
-// Streams grow in small cells, each of which ends with the address
-// of the next. Written bytes never move or change, so readers need no lock.
+// Streams grow in cells, each of which ends with the address of the next. Written bytes
+// never move or change, so readers need no lock. Cells are small while streams are short,
+// since each stream's last is half empty, and then large, since each is a cache miss to read.
 const (
-	cellSize  = 32
-	cellSpace = cellSize - 4
-	slabSize  = 64 << 10
+	smallCell  = 32
+	largeCell  = 256
+	linkSize   = 4
+	longStream = 1 << 10
+	slabSize   = 64 << 10
 )
 
 type slab [slabSize]byte
@@ -20,70 +24,77 @@ type slab [slabSize]byte
 type cells struct {
 	slabs []*slab
 	next  uint32
+	// Cells are large from this address on.
+	largeFrom uint32
 }
 
-func (c *cells) cell(address uint32) *[cellSize]byte {
-	return (*[cellSize]byte)(c.slabs[address/slabSize][address%slabSize&^(cellSize-1):])
+func newCells() cells { return cells{next: smallCell, largeFrom: math.MaxUint32} }
+
+// enlargeIfLong has cells be large from the next slab on, if so many streams are long on average.
+func (c *cells) enlargeIfLong(streams int) {
+	if c.next > slabSize && int(c.next) > longStream*streams {
+		c.largeFrom = min(c.largeFrom, uint32(len(c.slabs))*slabSize)
+	}
+}
+
+func (c *cells) from(address uint32) []byte { return c.slabs[address/slabSize][address%slabSize:] }
+
+// linkOf returns the address of the link in the cell that an address lies in.
+func (c *cells) linkOf(address uint32) uint32 {
+	if address >= c.largeFrom {
+		return address&^(largeCell-1) + largeCell - linkSize
+	}
+	return address&^(smallCell-1) + smallCell - linkSize
 }
 
 func (c *cells) allocate() uint32 {
-	c.next += cellSize
-	if int(c.next/slabSize) == len(c.slabs) {
+	cell := c.next
+	if c.next = c.linkOf(cell) + linkSize; int(cell/slabSize) == len(c.slabs) {
 		c.slabs = append(c.slabs, new(slab))
 	}
-	return c.next
+	return cell
 }
 
-// writeByte writes at tail, and returns the next tail.
-func (c *cells) writeByte(tail uint32, b byte) uint32 {
-	if tail%cellSize == cellSpace {
-		tail = c.link(tail)
-	}
-	c.slabs[tail/slabSize][tail%slabSize] = b
-	return tail + 1
-}
-
-func (c *cells) link(tail uint32) uint32 {
-	next := c.allocate()
-	binary.LittleEndian.PutUint32(c.cell(tail)[cellSpace:], next)
-	return next
-}
-
+// writeUvarint writes at tail, and returns the next tail.
 func (c *cells) writeUvarint(tail uint32, v uint64) uint32 {
 	// The usual sizes take one store and no branch that is hard to foresee. What it
 	// writes past the number, even over the place of the link, is not yet anyone's to read.
-	if size := uint32(bits.Len64(v|1)+6) / 7; size <= 4 && tail%cellSize+size <= cellSpace {
+	if size := uint32(bits.Len64(v|1)+6) / 7; size <= linkSize && tail+size <= c.linkOf(tail) {
 		spread := uint32(v&0x7f | v<<1&0x7f00 | v<<2&0x7f_0000 | v<<3&0x7f00_0000)
-		binary.LittleEndian.PutUint32(c.slabs[tail/slabSize][tail%slabSize:], spread|0x80_8080>>(32-8*size))
+		binary.LittleEndian.PutUint32(c.from(tail), spread|0x80_8080>>(32-8*size))
 		return tail + size
 	}
-	for ; v >= 0x80; v >>= 7 {
-		tail = c.writeByte(tail, byte(v)|0x80)
-	}
-	return c.writeByte(tail, byte(v))
+	var room [binary.MaxVarintLen64]byte
+	return c.write(tail, binary.AppendUvarint(room[:0], v))
 }
 
 func (c *cells) write(tail uint32, data []byte) uint32 {
-	for len(data) > 0 {
-		if tail%cellSize == cellSpace {
-			tail = c.link(tail)
+	for {
+		n := copy(c.from(tail)[:c.linkOf(tail)-tail], data)
+		if tail, data = tail+uint32(n), data[n:]; len(data) == 0 {
+			return tail
 		}
-		n := copy(c.cell(tail)[tail%cellSize:cellSpace], data)
-		tail, data = tail+uint32(n), data[n:]
+		next := c.allocate()
+		binary.LittleEndian.PutUint32(c.from(tail), next)
+		tail = next
 	}
-	return tail
 }
 
 // appendStream appends the bytes from the cell at first up to tail.
 func (c *cells) appendStream(dst []byte, first, tail uint32) []byte {
-	for first/cellSize != tail/cellSize {
-		cell := c.cell(first)
+	const smallSpace, largeSpace = smallCell - linkSize, largeCell - linkSize
+	// A stream's addresses rise.
+	for tail > first+smallSpace && first < c.largeFrom {
+		cell := (*[smallCell]byte)(c.from(first))
 		// Copying halves takes two moves each, where append or the whole would call memmove.
-		dst = slices.Grow(dst, cellSize)
-		to := dst[len(dst) : len(dst)+cellSize]
+		dst = slices.Grow(dst, smallCell)
+		to := dst[len(dst) : len(dst)+smallCell]
 		*(*[16]byte)(to), *(*[16]byte)(to[16:]) = [16]byte(cell[:]), [16]byte(cell[16:])
-		dst = dst[:len(dst)+cellSpace]
-		first = binary.LittleEndian.Uint32(cell[cellSpace:])
+		dst, first = dst[:len(dst)+smallSpace], binary.LittleEndian.Uint32(cell[smallSpace:])
 	}
-	return append(dst, c.cell(first)[:tail%cellSize]...)
+	for tail > first+largeSpace {
+		cell := c.from(first)
+		dst, first = append(dst, cell[:largeSpace]...), binary.LittleEndian.Uint32(cell[largeSpace:])
+	}
+	return append(dst, c.from(first)[:tail-first]...)
 }

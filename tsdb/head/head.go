@@ -62,7 +62,7 @@ type Head struct {
 }
 
 // New returns an empty head for the series of a catalog.
-func New(catalog *Catalog) *Head { return &Head{Catalog: catalog} }
+func New(catalog *Catalog) *Head { return &Head{Catalog: catalog, cells: newCells()} }
 
 // Stats describe a head.
 type Stats struct {
@@ -77,7 +77,8 @@ type Stats struct {
 func (h *Head) Stats() Stats {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return Stats{h.span, h.active, int(h.cells.next), int(h.cells.next) + int(unsafe.Sizeof(series{}))*h.active + 32*h.attachments}
+	bytes := int(h.cells.next) - smallCell
+	return Stats{h.span, h.active, bytes, bytes + int(unsafe.Sizeof(series{}))*h.active + 32*h.attachments}
 }
 
 // find returns a series that has samples and is not frozen, or nil.

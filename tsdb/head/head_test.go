@@ -51,6 +51,12 @@ func TestSamplesComeBackBitForBit(t *testing.T) {
 	for seed := range uint64(200) {
 		r, h := rand.New(rand.NewPCG(seed, 0)), New(new(Catalog))
 		ids, written := []uint32{0, 1, seriesPerPage - 1, 3 * seriesPerPage}, []map[int64]uint64{}
+		// Some heads are so full that they turn to large cells on the way.
+		filler := h.Appender()
+		filler.Select(5)
+		filler.Note(make([]byte, []int{0, 57_000, 114_000}[seed%3]+r.IntN(500)))
+		filler.Add(1<<40, 0)
+		filler.Close()
 		for _, id := range ids {
 			written = append(written, scrape(r, h, id, 1<<40+r.Int64N(1<<r.IntN(36))))
 		}
