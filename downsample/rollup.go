@@ -77,6 +77,10 @@ func (r *Roller) resetSet(dst *Rollup) {
 
 // Samples appends the hourly rollup of samples, which follow dst's in time.
 func (r *Roller) Samples(dst *Rollup, times []int64, values []float64) {
+	if len(values) > 0 && math.Abs(values[0]) < math.MaxFloat32 && Identical(values[1:], values[:len(values)-1]) {
+		r.constant(dst, times, values)
+		return
+	}
 	liveTimes, liveValues := times, values
 	hasStale := slices.ContainsFunc(values, value.IsStaleNaN)
 	if hasStale {
@@ -97,6 +101,22 @@ func (r *Roller) Samples(dst *Rollup, times []int64, values []float64) {
 		row := Seek(dst.FirstT, 0, times[i]) - 1
 		if row >= 0 && dst.LastT[row] < times[i] && dst.Values[Ended][row] == 0 {
 			dst.Values[Ended][row] = float64(times[i])
+		}
+	}
+}
+
+// constant is Samples for a value that never changes and cannot overflow, as about half of all series have.
+func (r *Roller) constant(dst *Rollup, times []int64, values []float64) {
+	src, first := Samples(times, values), dst.Len()
+	r.runs = AppendRuns(r.runs[:0], times, Hour)
+	dst.AppendMerged(&src, r.runs, 1<<Count)
+	for _, count := range dst.Values[Count][first:] {
+		v := values[0]
+		sum := float64(count*v) + 0 // never -0
+		for c, number := range [NumColumns]float64{First: v, Last: v, Min: v, Max: v, Sum: sum, SumError: math.FMA(count, v, -sum)} {
+			if Column(c) != Count {
+				dst.Values[c] = append(dst.Values[c], number)
+			}
 		}
 	}
 }

@@ -156,8 +156,9 @@ func TestRollupsSkipStaleMarkersAndRememberTheLast(t *testing.T) {
 		s := randomSeries(r)
 		var live series
 		endedAfter := map[int64]float64{}
+		hasMarkers := r.IntN(3) > 0
 		for i, at := range s.times {
-			if r.IntN(5) > 0 {
+			if !hasMarkers || r.IntN(5) > 0 {
 				live.times, live.values = append(live.times, at), append(live.values, s.values[i])
 				continue
 			}
