@@ -23,9 +23,15 @@ var errTooMany = fmt.Errorf("%w: the limits are %d rows, and %d MiB of labels wi
 // maxSpelled is how many bytes of spellings wait in the queue before it is flushed.
 const maxSpelled = 32 << 10
 
+// The forms of an event's labels.
+const (
+	formTexts = iota // names and values in turn, each after its length
+	formFlat         // as in the input
+)
+
 // event is a row that waits in the queue.
 type event struct {
-	spelling []byte // the metric, then names and values in turn, each after its length
+	spelling []byte // the metric after its length, and then the labels in one of the forms below
 	line     int
 	t        int64
 	v        float64
@@ -61,6 +67,14 @@ func (d *decoder) decode(src io.Reader, metric string, opts rows.Options) error 
 func (d *decoder) decodeSome(metric string, rowLimit, byteLimit int) (more bool, err error) {
 	defer d.flush()
 	for count, expanded := 0, 0; count <= rowLimit && expanded <= byteLimit; count++ {
+		if len(d.spelled) > maxSpelled {
+			d.flush()
+		}
+		if spelled, row := d.reader.NextFlat(append(appendText(d.spelled, metric), formFlat)); row != nil {
+			expanded += len(spelled) - len(d.spelled)
+			d.queueSpelled(spelled, row)
+			continue
+		}
 		row, err := d.reader.Next()
 		switch {
 		case errors.Is(err, io.EOF):
@@ -81,17 +95,20 @@ func (d *decoder) decodeSome(metric string, rowLimit, byteLimit int) (more bool,
 
 // push queues a copy of a row, which lasts only until the next, and returns its labels' size.
 func (d *decoder) push(metric string, row *rows.Row) int {
-	if len(d.spelled) > maxSpelled {
-		d.flush()
-	}
-	start, size, b := len(d.spelled), len(metric), appendText(d.spelled, metric)
+	size, b := len(metric), append(appendText(d.spelled, metric), formTexts)
 	for i := range row.Labels {
 		l := &row.Labels[i]
 		b, size = appendText(appendText(b, l.Name), l.Value), size+len(l.Name)+len(l.Value)
 	}
-	d.spelled = b
-	d.queue.Push(d.writer.Hash(b[start:]), event{b[start:], row.Line, row.Time, row.Value})
+	d.queueSpelled(b, row)
 	return size
+}
+
+// queueSpelled queues a row, given the spellings with its own appended.
+func (d *decoder) queueSpelled(spelled []byte, row *rows.Row) {
+	own := spelled[len(d.spelled):]
+	d.spelled = spelled
+	d.queue.Push(d.writer.Hash(own), event{own, row.Line, row.Time, row.Value})
 }
 
 func (d *decoder) flush() {
@@ -112,7 +129,11 @@ func cutText(b []byte) (text, rest []byte) {
 func (d *decoder) Labels(e *event, ls *ingest.Labels) error {
 	metric, rest := cutText(e.spelling)
 	ls.AddMetricName(metric)
-	for len(rest) > 0 {
+	if rest[0] == formFlat {
+		rows.AddFlatLabels(ls, rest[1:])
+		return nil
+	}
+	for rest = rest[1:]; len(rest) > 0; {
 		var name, value []byte
 		name, rest = cutText(rest)
 		value, rest = cutText(rest)

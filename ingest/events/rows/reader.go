@@ -71,12 +71,13 @@ type Reader struct {
 	opts        Options
 	row         Row
 	untimed     int
+	paused      int // for how many more rows NextFlat is
 }
 
 // Reset starts on src, which is UTF-8 unless its byte-order mark says UTF-16.
 func (r *Reader) Reset(src io.Reader, opts Options) {
 	r.in.reset(src)
-	r.format, r.opts, r.untimed = nil, opts, 0
+	r.format, r.opts, r.untimed, r.paused = nil, opts, 0, 0
 	r.time = column{role: "time", name: []byte(cmp.Or(opts.TimeField, defaultTimeField)), required: opts.TimeField != ""}
 	r.value = column{role: "value", name: []byte(opts.ValueField), required: opts.ValueField != ""}
 }
