@@ -65,7 +65,8 @@ func readCounted(ctx context.Context, dst *bytes.Buffer, src io.Reader, expected
 			if held > expected {
 				expected = MaxBodyBytes
 			}
-			size := max(2*held, firstStep)
+			// Each step ends a read, so they are longer within a buffer that is there already.
+			size := max(2*held, min(8*held, cap(buf)), firstStep)
 			if size >= expected {
 				size = expected + 1 // room for the read that finds the end
 			}

@@ -169,6 +169,18 @@ func (w *Writer) Add(start, t int64, v float64) error {
 	return err
 }
 
+// AddMany is Add for samples that have no start times.
+func (w *Writer) AddMany(times []int64, values []float64) {
+	added := 0
+	if !w.current.special {
+		added = w.batch.AddMany(w.current.ref, times, values)
+		w.result.Samples += added
+	}
+	for i := added; i < len(times); i++ {
+		_ = w.Add(0, times[i], values[i]) // it is counted
+	}
+}
+
 func (w *Writer) addSpecial(start, t int64, v float64) error {
 	keep, err := w.admit(t, v)
 	switch s := &w.current; {

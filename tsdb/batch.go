@@ -232,12 +232,31 @@ func (b *Batch) Add(ref Ref, t int64, v float64) error {
 	return nil
 }
 
-func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
-	if n := len(b.runs); n > 0 && b.runs[n-1].ref == ref {
-		b.runs[n-1].count++
-	} else {
-		b.runs = append(b.runs, run{ref, 1})
+// AddMany adds float samples up to the first that needs the closer look of Add, and returns how many.
+func (b *Batch) AddMany(ref Ref, times []int64, values []float64) (added int) {
+	if ref.IsRefused() {
+		return 0
 	}
+	for ; added < len(times) && b.safe.Contains(times[added]); added++ {
+		b.oldest = min(b.oldest, times[added])
+		b.samples.add(times[added], math.Float64bits(values[added]), false)
+	}
+	if added > 0 {
+		b.count(ref, added)
+	}
+	return added
+}
+
+func (b *Batch) count(ref Ref, samples int) {
+	if n := len(b.runs); n > 0 && b.runs[n-1].ref == ref {
+		b.runs[n-1].count += uint32(samples)
+	} else {
+		b.runs = append(b.runs, run{ref, uint32(samples)})
+	}
+}
+
+func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
+	b.count(ref, 1)
 	b.oldest = min(b.oldest, t)
 	b.samples.add(t, math.Float64bits(v), hasExtras)
 }

@@ -41,6 +41,8 @@ type decoder struct {
 	writer         *ingest.Writer
 	queue          *ingest.Queue[entry]
 	exemplarLabels ingest.Labels
+	times          [runLength]int64
+	values         [runLength]float64
 	expanded       int   // bytes of symbols that the request has referred to
 	err            error // fails the whole request
 }
@@ -76,8 +78,9 @@ func (d *decoder) Labels(e *entry, ls *ingest.Labels) error { return d.readLabel
 // Write implements ingest.Decoder.
 func (d *decoder) Write(e *entry) {
 	for rest := e.data; len(rest) > 0; {
-		if t, v, size := usualSample(rest); size > 0 {
-			_ = d.writer.Add(0, t, v) // The Writer keeps the refusals.
+		n, size := usualSamples(rest, &d.times, &d.values)
+		if n > 0 {
+			d.writer.AddMany(d.times[:n], d.values[:n])
 			rest = rest[size:]
 		} else {
 			rest = d.writeField(rest)

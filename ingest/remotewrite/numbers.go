@@ -63,7 +63,7 @@ func (n *Numbers) give(number uint64, labels []byte) error {
 func (d *messageDecoder) queueNumbered(series []byte) {
 	// Nearly always: short labels or else a number, with samples and nothing else.
 	labelsEnd := skipShort(series, 0, labelTag)
-	end := skipShort(series, labelsEnd, sampleTag)
+	end := skipSamples(series, labelsEnd)
 	if end == len(series) {
 		d.queue.Push(d.writer.Hash(series[:labelsEnd]), entry{labels: series[:labelsEnd], data: series[labelsEnd:]})
 		return

@@ -206,14 +206,22 @@ func FuzzV2(f *testing.F) { fuzzAgainstUpstream(f, v2) }
 func FuzzUsualSample(f *testing.F) {
 	f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: now, Value: 1})))
 	f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: 1<<42 - 1})))
+	f.Add(marshal(&prompb.TimeSeries{Samples: slices.Repeat([]prompb.Sample{{Timestamp: now}, {Timestamp: now + 1, Value: 2}}, runLength)}))
 	for bit := 35; bit < 42; bit++ {
 		f.Add(protowire.AppendBytes([]byte{sampleTag}, marshal(&prompb.Sample{Timestamp: 1 << bit})))
 	}
 	f.Fuzz(func(t *testing.T, field []byte) {
-		at, v, size := usualSample(field)
+		var times [runLength]int64
+		var values [runLength]float64
+		n, size := usualSamples(field, &times, &values)
 		var want prompb.TimeSeries
-		if size > 0 && (want.Unmarshal(field[:size]) != nil || ingesttest.Float(0, at, v) != ingesttest.Float(0, want.Samples[0].Timestamp, want.Samples[0].Value)) {
-			t.Fatalf("got %v at %d, want %v", v, at, want.Samples)
+		if err := want.Unmarshal(field[:size]); err != nil || len(want.Samples) != n {
+			t.Fatalf("got %d samples, want %v (%v)", n, want.Samples, err)
+		}
+		for i, s := range want.Samples {
+			if ingesttest.Float(0, times[i], values[i]) != ingesttest.Float(0, s.Timestamp, s.Value) {
+				t.Fatalf("got %v at %d, want %v", values[i], times[i], s)
+			}
 		}
 	})
 }

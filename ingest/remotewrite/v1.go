@@ -43,7 +43,7 @@ func (d *decoderV1) readRequest(request []byte) {
 
 func (d *decoderV1) queueSeries(series []byte) {
 	// Nearly always: short labels, then samples, and nothing else.
-	if end := skipShort(series, 0, labelTag); skipShort(series, end, sampleTag) == len(series) {
+	if end := skipShort(series, 0, labelTag); skipSamples(series, end) == len(series) {
 		d.queue.Push(d.writer.Hash(series[:end]), entry{labels: series[:end], data: series[end:]})
 		return
 	}

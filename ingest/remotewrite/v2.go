@@ -159,7 +159,7 @@ func (d *decoderV2) queueSeries(series []byte) {
 				end = offset
 			}
 		}
-		if n := skipShort(f.rest, 0, sampleTag); n <= len(f.rest) {
+		if n := skipSamples(f.rest, 0); n <= len(f.rest) {
 			f.rest = f.rest[n:]
 		}
 	}
@@ -177,7 +177,7 @@ func (d *decoderV2) queueUsualSeries(series []byte) bool {
 		return false
 	}
 	start := 2 + int(series[1])
-	end := skipShort(series, start, sampleTag)
+	end := skipSamples(series, start)
 	if end > len(series) || (end < len(series) && string(series[end:]) != blankMetadata) {
 		return false
 	}

@@ -120,23 +120,40 @@ func skipShort(b []byte, i int, tag byte) int {
 	return i
 }
 
-// usualSample decodes the Sample field at the start of b if it has the shape
+// skipSamples is skipShort for samples. Most are of one size, and a guess at that is quicker than to wait for each length.
+func skipSamples(b []byte, i int) int {
+	for i+1 < len(b) && b[i] == sampleTag && b[i+1] == usualSampleSize-2 {
+		i += usualSampleSize
+	}
+	return skipShort(b, i, sampleTag)
+}
+
+const (
+	usualSampleSize = 18
+	runLength       = 64
+)
+
+// usualSamples decodes the Sample fields at the start of b while they have the shape
 // that nearly all have: a value, left out if zero, and a time from 1971 to
-// 2109, which takes six bytes. It returns the field's size, or else 0.
-func usualSample(b []byte) (t int64, v float64, size int) {
-	switch {
-	case len(b) >= 18 && b[0] == sampleTag && b[1] == 16 && b[2] == valueTag:
-		v, size = math.Float64frombits(binary.LittleEndian.Uint64(b[3:])), 18
-	case len(b) >= 9 && b[0] == sampleTag && b[1] == 7:
-		size = 9
-	default:
-		return 0, 0, 0
+// 2109, which takes six bytes. It returns how many, and their size.
+func usualSamples(b []byte, times *[runLength]int64, values *[runLength]float64) (n, size int) {
+	const withValue, withoutValue = uint32(sampleTag) | 16<<8 | uint32(valueTag)<<16, uint32(sampleTag) | 7<<8
+	rest := b
+	for ; n < runLength && len(rest) >= 9; n++ {
+		var bits, x uint64
+		next := rest
+		switch start := binary.LittleEndian.Uint32(rest); {
+		case start&0xff_ffff == withValue && len(rest) >= usualSampleSize:
+			bits, x, next = binary.LittleEndian.Uint64(rest[3:]), binary.LittleEndian.Uint64(rest[10:]), rest[usualSampleSize:]
+		case start&0xffff == withoutValue:
+			x, next = binary.LittleEndian.Uint64(rest[1:]), rest[9:]
+		}
+		if x>>8&0x80_8080808080_ff != 0x00_8080808080_00|uint64(timeTag) {
+			break
+		}
+		x >>= 16
+		x = x&0x007f_007f_007f | x&0x7f00_7f00_7f00>>1
+		times[n], values[n], rest = int64(x&0x3fff|x&0x3fff_0000>>2|x&0x3fff_0000_0000>>4), math.Float64frombits(bits), next
 	}
-	x := binary.LittleEndian.Uint64(b[size-8:]) >> 8
-	if x&0x80_8080808080_ff != 0x00_8080808080_00|uint64(timeTag) {
-		return 0, 0, 0
-	}
-	x >>= 8
-	x = x&0x007f_007f_007f | x&0x7f00_7f00_7f00>>1
-	return int64(x&0x3fff | x&0x3fff_0000>>2 | x&0x3fff_0000_0000>>4), v, size
+	return n, len(b) - len(rest)
 }
