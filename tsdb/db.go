@@ -83,7 +83,7 @@ type Options struct {
 	Registerer prometheus.Registerer
 	// SketchKey takes the place of the folder's own key.
 	SketchKey *downsample.Key
-	// HeadBytes is the least size of the head's samples at which it is sealed early.
+	// HeadBytes is the least size of the head at which it is sealed early.
 	HeadBytes int
 	// SealAfterSyncs has the head sealed early once its log has been synced so often; 0 is never.
 	SealAfterSyncs int

@@ -47,19 +47,22 @@ func appendString(dst []byte, s string) []byte {
 // plainPrefix returns the length of a prefix of s that needs no escape, going by eight bytes at a time.
 func plainPrefix(s string) int {
 	const ones, highBits = 0x01010101_01010101, 0x80808080_80808080
-	for i := 0; len(s) >= 8; i += 8 {
-		// The last word overlaps the one before.
-		at := min(i, len(s)-8)
-		word := binary.LittleEndian.Uint64([]byte(s[at : at+8]))
+	isPlain := func(s string) bool {
+		word := binary.LittleEndian.Uint64([]byte(s[:8]))
 		quote, backslash := word^ones*'"', word^ones*'\\'
-		if (word|(word-ones*' ')|(quote-ones)|(backslash-ones))&highBits != 0 {
+		return (word|(word-ones*' ')|(quote-ones)|(backslash-ones))&highBits == 0
+	}
+	i := 0
+	for ; i < len(s)-8; i += 8 {
+		if !isPlain(s[i:]) {
 			return i
 		}
-		if at == len(s)-8 {
-			return len(s)
-		}
 	}
-	return 0
+	// The last word overlaps the one before.
+	if len(s) >= 8 && isPlain(s[len(s)-8:]) {
+		return len(s)
+	}
+	return i
 }
 
 func appendEscape(dst []byte, c byte) []byte {

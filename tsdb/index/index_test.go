@@ -186,6 +186,11 @@ func TestNamesAndValuesAgreeWithAScan(t *testing.T) {
 		for _, name := range append(names, "absent") {
 			slices.Sort(found[name])
 			expect(slices.Compact(found[name]), must(f.Values(name, ids)), must(f.ValuesWhere(name, wanted)))
+			all := must(f.ValuesWhere(name, nil))
+			expect(all, must(f.AllValues(name)), must(f.AllValues(name)))
+			if !f.HasOnly(name, all) || len(all) > 0 && f.HasOnly(name, append(all[:len(all)-1], "another")) {
+				t.Fatalf("HasOnly is wrong about %s", name)
+			}
 		}
 	})
 }

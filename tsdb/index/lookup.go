@@ -85,16 +85,43 @@ func (r *Reader) ValuesWhere(name string, wanted func(id uint32) bool) ([]string
 	return values, nil
 }
 
+// Dashboards ask for the values of the same few labels at each refresh, so short lists are kept.
+const (
+	maxCachedLists     = 4
+	maxCachedListBytes = 128 << 10
+)
+
+// AllValues returns in order the values of a label. The caller must not change them.
+func (r *Reader) AllValues(name string) ([]string, error) {
+	r.mu.Lock()
+	values, ok := r.listed[name]
+	r.mu.Unlock()
+	if ok {
+		return values, nil
+	}
+	values, err := r.ValuesWhere(name, nil)
+	if pairs := r.pairsOf(name); err == nil && len(values) > 0 && 16*len(values)+len(r.values.slice(pairs.lo, pairs.hi)) <= maxCachedListBytes {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.listed = withRoom(r.listed, maxCachedLists)
+		r.listed[strings.Clone(name)] = values
+	}
+	return values, err
+}
+
 // HasOnly reports whether a label has exactly the given values, which is quicker to check than to list them.
 func (r *Reader) HasOnly(name string, values []string) bool {
 	pairs := r.pairsOf(name)
 	if pairs.hi-pairs.lo != len(values) {
 		return false
 	}
+	ends, start := r.values.ends[4*pairs.lo:], r.values.offset(pairs.lo)
 	for i, value := range values {
-		if r.value(pairs.lo+i) != value {
+		end := int(binary.LittleEndian.Uint32(ends[4*i:]))
+		if string(r.values.items[start:end]) != value {
 			return false
 		}
+		start = end
 	}
 	return true
 }

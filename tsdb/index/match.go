@@ -92,17 +92,23 @@ func (r *Reader) exceptions(m *labels.Matcher) (*roaring.Bitmap, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.matched == nil {
-		r.matched = map[matcherKey]*roaring.Bitmap{}
-	}
-	for victim := range r.matched {
-		if len(r.matched) < maxCachedMatchers {
-			break
-		}
-		delete(r.matched, victim)
-	}
+	r.matched = withRoom(r.matched, maxCachedMatchers)
 	r.matched[matcherKey{strings.Clone(key.name), strings.Clone(key.value), key.regexp}] = found
 	return found, nil
+}
+
+// withRoom returns a cache, which may be nil, with room for another entry within a limit.
+func withRoom[K comparable, V []string | *roaring.Bitmap](cache map[K]V, limit int) map[K]V {
+	if cache == nil {
+		return map[K]V{}
+	}
+	for victim := range cache {
+		if len(cache) < limit {
+			break
+		}
+		delete(cache, victim)
+	}
+	return cache
 }
 
 // exceptionalPairs looks alternations and prefixes up, and tests each value otherwise.

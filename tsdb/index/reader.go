@@ -52,6 +52,7 @@ type Reader struct {
 
 	mu      sync.Mutex
 	matched map[matcherKey]*roaring.Bitmap
+	listed  map[string][]string
 	buckets func() []uint16
 }
 

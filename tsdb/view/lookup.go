@@ -107,7 +107,8 @@ func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matcher
 	})
 }
 
-// LabelValues returns in order the values of a label among the matching series. It reads only indexes.
+// LabelValues returns in order the values of a label among the matching series, which the caller must
+// not change. It reads only indexes.
 func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name string, matchers ...*labels.Matcher) ([]string, error) {
 	matchers = s.heeded(matchers)
 	return s.collect(ctx, span, matchers, func(p *part, whole bool, known []string) ([]string, error) {
@@ -121,7 +122,7 @@ func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name s
 			}
 			return p.index.Values(name, ids)
 		case whole:
-			return p.index.ValuesWhere(name, nil)
+			return p.index.AllValues(name)
 		}
 		return p.index.ValuesWhere(name, p.isAlive(span))
 	})
