@@ -13,7 +13,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -113,12 +115,12 @@ func Parse(text []byte) (Config, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return c, nil
 	} else if err != nil {
-		return Config{}, withoutAlias(err)
+		return Config{}, explainSyntax(err, text)
 	}
 	if err := decoder.Decode(&second); err == nil {
 		return Config{}, errorAt(&second, "the file must hold one YAML document")
 	} else if !errors.Is(err, io.EOF) {
-		return Config{}, withoutAlias(err)
+		return Config{}, explainSyntax(err, text)
 	}
 	err := keys{
 		"retention":       func(n *yaml.Node) error { return readRetention(&c.Retention, n) },
@@ -131,6 +133,21 @@ func Parse(text []byte) (Config, error) {
 		"sketch_key_file": scalar(&c.SketchKeyFile, parseText),
 	}.read(document.Content[0])
 	return c, err
+}
+
+// strayBlank finds what looks like YAML's space and is none, outside comments.
+var strayBlank = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]|^[^#\n]*\x{a0}`)
+
+// explainSyntax adds a cause that cannot be seen. It also rewords the one error
+// that quotes the file: a token that begins with * is read as an alias.
+func explainSyntax(err error, text []byte) error {
+	if strings.Contains(err.Error(), "unknown anchor") {
+		return errors.New("yaml: an alias has no anchor; a value that begins with * needs quotes")
+	}
+	if at := strayBlank.FindIndex(text); at != nil {
+		return fmt.Errorf("%w; line %d has a tab or a no-break space, where YAML takes only spaces", err, 1+bytes.Count(text[:at[0]], []byte("\n")))
+	}
+	return err
 }
 
 func (r *Replicas) read(node *yaml.Node) error {

@@ -77,11 +77,3 @@ func parseSecret(text string) (string, error) {
 	}
 	return text, nil
 }
-
-// withoutAlias rewords the one syntax error that quotes the file: a token that begins with * is read as an alias.
-func withoutAlias(err error) error {
-	if strings.Contains(err.Error(), "unknown anchor") {
-		return errors.New("yaml: an alias has no anchor; a value that begins with * needs quotes")
-	}
-	return err
-}
