@@ -56,10 +56,17 @@ func (imp *Import) CommitWith(ctx context.Context, periods []Period, at int64) (
 	// No merge may put older data over the import's layers before they are published.
 	db.compactMu.Lock()
 	defer db.compactMu.Unlock()
-	err = db.mending(ctx, func() error { return imp.commit(ctx, staged, &receipt) })
+	var replaced []Period
+	err = db.mending(ctx, func() (err error) {
+		if replaced, err = db.widenWhereRolled(receipt.Replaced); err != nil {
+			return err
+		}
+		return imp.commit(ctx, staged, &receipt)
+	})
 	if err != nil {
 		return Receipt{}, storageFailure(ctx, err)
 	}
+	receipt.Replaced = replaced
 	db.expiredAt = block.Cutoffs{} // some of it may be due already
 	db.opts.Logger.Info("imported", "name", receipt.Name, "rows", receipt.Rows, "replace", receipt.Replace)
 	wake(db.wakeMaintainer)
@@ -85,6 +92,37 @@ func (imp *Import) replacedPeriods(periods []Period) ([]Period, error) {
 	return periods, nil
 }
 
+func (p Period) tombstone(layer uint64) view.Tombstone {
+	metric := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)
+	return view.Tombstone{Layer: layer, Match: view.Selector{metric}, Span: p.Span, Outward: true}
+}
+
+// widenWhereRolled returns what replacing some periods takes away: whole hours, where raw samples have expired.
+func (db *DB) widenWhereRolled(periods []Period) ([]Period, error) {
+	widened := slices.Clone(periods)
+	return widened, db.readOnce(func(s *view.Snapshot) error {
+		s.Memory = nil // an import is never refused for its number of series
+		for i, p := range periods {
+			t := p.tombstone(0)
+			if !s.IsRolled(t.Reach()) {
+				continue
+			}
+			sel, err := s.Select(t.Reach(), t.Match...)
+			if err != nil {
+				return err
+			}
+			for _, series := range sel.Series {
+				hidden := t.Hidden(series.Fold, series.RolledThrough)
+				if series.Fold != nil {
+					hidden.Lo, hidden.Hi = hidden.Lo-1, hidden.Hi-1 // an event is stored a millisecond after its time
+				}
+				widened[i].Span = widened[i].Span.Hull(hidden)
+			}
+		}
+		return nil
+	})
+}
+
 func (imp *Import) commit(ctx context.Context, staged []*block.Block, receipt *Receipt) error {
 	db := imp.db
 	if !imp.opts.Replace && slices.ContainsFunc(imp.eventFiles, func(f EventFile) bool { return hasImported(db.Imports(), f.Digest) }) {
@@ -98,8 +136,7 @@ func (imp *Import) commit(ctx context.Context, staged []*block.Block, receipt *R
 	receipt.ID = layers[0]
 	var tombstones []view.Tombstone
 	for _, p := range receipt.Replaced {
-		metric := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)
-		tombstones = append(tombstones, view.Tombstone{Layer: layers[0], Match: view.Selector{metric}, Span: p.Span, Outward: true})
+		tombstones = append(tombstones, p.tombstone(layers[0]))
 	}
 	metas := make([]block.Meta, len(staged))
 	for i, b := range staged {

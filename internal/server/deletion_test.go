@@ -126,3 +126,17 @@ func TestADeletionThatIsInDoubtDeletesNothing(t *testing.T) {
 	s.deleteSeries(http.MethodGet, "match[]", "pageviews").expect(http.StatusMethodNotAllowed)
 	s.exportRollups("resolution", "day").expectRollupRows("/1 00:00 7/4", "/2 00:00 4/4", "/3 00:00 1/1")
 }
+
+func TestAReplacementTellsOfTheWholeHoursThatItTakes(t *testing.T) {
+	s, hour := start(t, ""), longAgo.Add(time.Hour)
+	s.write(series(scrapes(longAgo, 3*time.Hour, time.Minute, fixed(1)), "__name__", "g"))
+	s.send(http.MethodPost, "/api/v1/events?metric=e", fmt.Appendf(nil, `{"timestamp": %d}`, hour.Unix())).expect(http.StatusNoContent)
+	s.roll()
+	replace := func(query, format string, from time.Time) {
+		s.send(http.MethodPost, "/v1/imports?replace=true"+query, fmt.Appendf(nil, format, hour.Add(5*time.Minute).UnixMilli()), "Authorization", "Bearer "+s.token()).
+			expect(http.StatusOK, `"start":"`+from.Format(time.RFC3339Nano)+`","end":"`+from.Add(time.Hour).Format(time.RFC3339Nano))
+	}
+	replace("", "g 7 %d\n", hour.Add(time.Millisecond))
+	replace("&metric=e", `{"timestamp": %d}`, hour)
+	s.expectTable("sum_over_time(g[1h])", hoursAfter(longAgo, 3), table{"{}": "60 7 60"})
+}
