@@ -88,18 +88,21 @@ func TestReadingStopsWithinASeriesWhenTheClientLeaves(t *testing.T) {
 }
 
 func TestAFailedReadIsNeverTakenForAWholeAnswer(t *testing.T) {
-	failing := func() *oneSeries {
-		return &oneSeries{samples: chunkenc.MockSeriesIterator(nil, []int64{1}, []float64{1}), err: tsdb.ErrCorrupt}
+	failing := func(samples int) *oneSeries {
+		return &oneSeries{samples: chunkenc.MockSeriesIterator(nil, make([]int64, samples), make([]float64, samples)), err: tsdb.ErrCorrupt}
 	}
-	if w := failing().serve(t.Context(), t, prompb.ReadRequest_SAMPLES); w.Code != http.StatusInternalServerError {
-		t.Errorf("samples: status %d", w.Code)
+	for _, form := range []prompb.ReadRequest_ResponseType{prompb.ReadRequest_SAMPLES, prompb.ReadRequest_STREAMED_XOR_CHUNKS} {
+		if w := failing(1).serve(t.Context(), t, form); w.Code != http.StatusInternalServerError {
+			t.Errorf("%v: status %d", form, w.Code)
+		}
 	}
 	defer func() {
 		if recover() == nil {
 			t.Error("the stream ended as if it were complete")
 		}
 	}()
-	failing().serve(t.Context(), t, prompb.ReadRequest_STREAMED_XOR_CHUNKS)
+	// A sample takes two bits at least, so some of these have been sent.
+	failing(4 * sentBytes).serve(t.Context(), t, prompb.ReadRequest_STREAMED_XOR_CHUNKS)
 }
 
 func TestStartTimesDoNotChangeTheChunkEncoding(t *testing.T) {
