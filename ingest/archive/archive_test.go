@@ -72,7 +72,7 @@ func export(t *testing.T, s *ingesttest.Store) string {
 	var text []byte
 	if err == nil {
 		err = e.Each(t.Context(), func(p *view.Piece) error {
-			text = append(AppendPiece(text, p), '\n')
+			text = append(new(Encoder).AppendPiece(text, p), '\n')
 			return nil
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/prometheus/model/value"
 
 	"github.com/rollcall-tsdb/rollcall/ingest/internal/decimal"
+	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
 
 // A float keeps all its bits in JSON.
@@ -39,7 +40,7 @@ func appendFloat(dst []byte, v float64) []byte {
 	case size < 1<<53 && bits == math.Float64bits(float64(int64(v))):
 		return strconv.AppendInt(dst, int64(v), 10)
 	case size >= 1e-6 && size < 1<<53:
-		return strconv.AppendFloat(dst, v, 'f', -1, 64)
+		return appendFraction(dst, v)
 	case size > 0 && size <= math.MaxFloat64:
 		return strconv.AppendFloat(dst, v, 'e', -1, 64)
 	}
@@ -49,6 +50,19 @@ func appendFloat(dst []byte, v float64) []byte {
 		}
 	}
 	return fmt.Appendf(dst, `"NaN:%016x"`, math.Float64bits(v))
+}
+
+// appendFraction appends the shortest decimal of a number that is not whole. Most have three places or fewer, and need no search for it.
+func appendFraction(dst []byte, v float64) []byte {
+	digits, correction, ok := codec.ToDecimal(v, 3)
+	if !ok || correction != 0 || v < 0 {
+		return strconv.AppendFloat(dst, v, 'f', -1, 64)
+	}
+	dst = append(strconv.AppendInt(dst, digits/1000, 10), '.', byte('0'+digits/100%10), byte('0'+digits/10%10), byte('0'+digits%10))
+	for dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return dst
 }
 
 // It does not quote the text, since a rule may fold a sample's value.

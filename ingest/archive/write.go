@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"bytes"
 	"encoding/json"
+	"math"
 	"slices"
 	"strconv"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/metadata"
 
+	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/tsdb/index"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
@@ -50,9 +53,15 @@ func AppendMetadata(dst []byte, family string, m metadata.Metadata) []byte {
 	return append(appendJSON(append(dst, `{"metadata":`...), description{family, m.Type, m.Help, m.Unit}), '}')
 }
 
+// An Encoder remembers how it spelled the last times, which the series of a target share. The zero value is ready.
+type Encoder struct {
+	times   []int64
+	spelled []byte
+}
+
 // AppendPiece appends a stretch of a series.
-func AppendPiece(dst []byte, p *view.Piece) []byte {
-	dst = appendJSON(append(dst, `{"labels":`...), p.Labels.Map())
+func (e *Encoder) AppendPiece(dst []byte, p *view.Piece) []byte {
+	dst = appendLabels(append(dst, `{"labels":`...), p.Labels)
 	if p.Fold != nil {
 		dst = AppendFold(append(dst, `,"fold":`...), p.Fold)
 	}
@@ -60,17 +69,47 @@ func AppendPiece(dst []byte, p *view.Piece) []byte {
 		dst = strconv.AppendInt(append(dst, `,"expiredThrough":`...), *p.Expired, 10)
 	}
 	dst = appendList(dst, "rows", len(p.Rows), func(dst []byte, i int) []byte { return appendJSON(dst, spellRow(&p.Rows[i], p.Fold)) })
-	return append(appendSamples(dst, p), '}')
+	return append(appendSamples(e.appendTimes(dst, p.Samples.T), p), '}')
+}
+
+func (e *Encoder) appendTimes(dst []byte, times []int64) []byte {
+	if !downsample.Identical(times, e.times) {
+		e.times = append(e.times[:0], times...)
+		e.spelled = appendList(e.spelled[:0], "timestamps", len(times), func(dst []byte, i int) []byte { return strconv.AppendInt(dst, times[i], 10) })
+	}
+	return append(dst, e.spelled...)
+}
+
+func appendLabels(dst []byte, ls labels.Labels) []byte {
+	dst = append(dst, '{')
+	ls.Range(func(l labels.Label) { dst = append(appendString(append(appendString(dst, l.Name), ':'), l.Value), ',') })
+	return append(bytes.TrimSuffix(dst, []byte{','}), '}')
+}
+
+func appendString(dst []byte, s string) []byte {
+	for _, c := range []byte(s) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			return appendJSON(dst, s)
+		}
+	}
+	return append(append(append(dst, '"'), s...), '"')
 }
 
 func appendSamples(dst []byte, p *view.Piece) []byte {
 	s := &p.Samples
-	dst = appendList(dst, "timestamps", s.Len(), func(dst []byte, i int) []byte { return strconv.AppendInt(dst, s.T[i], 10) })
+	var last []byte // the spelling of the float before
 	dst = appendList(dst, "values", s.Len(), func(dst []byte, i int) []byte {
-		if len(s.H) > 0 && !s.H[i].IsZero() {
+		switch {
+		case len(s.H) > 0 && !s.H[i].IsZero():
+			last = nil
 			return AppendHistogram(dst, s.H[i])
+		case last != nil && math.Float64bits(s.V[i]) == math.Float64bits(s.V[i-1]):
+			return append(dst, last...)
 		}
-		return appendFloat(dst, s.V[i])
+		start := len(dst)
+		dst = appendFloat(dst, s.V[i])
+		last = dst[start:]
+		return dst
 	})
 	if slices.ContainsFunc(s.Start, func(start int64) bool { return start != 0 }) {
 		dst = appendList(dst, "starts", s.Len(), func(dst []byte, i int) []byte { return strconv.AppendInt(dst, s.Start[i], 10) })
@@ -82,7 +121,7 @@ func appendSamples(dst []byte, p *view.Piece) []byte {
 			if len(s.Notes) == 0 {
 				return append(dst, "{}"...)
 			}
-			return appendJSON(dst, index.Labels(s.Notes[i], &b).Map())
+			return appendLabels(dst, index.Labels(s.Notes[i], &b))
 		})
 	case slices.ContainsFunc(s.Notes, func(note []byte) bool { return len(note) > 0 }):
 		dst = appendList(dst, "versions", s.Len(), func(dst []byte, i int) []byte {

@@ -178,5 +178,5 @@ func (e *exporter) writeText(ctx context.Context, to io.Writer) error {
 	if e.Format == formatCSV {
 		return out.close(e.copyTo(ctx, &csvSink{textOutput: out, report: &e.report, rows: e.Rollups != ""}))
 	}
-	return out.close(e.copyTo(ctx, jsonlSink{out, e.Rollups}))
+	return out.close(e.copyTo(ctx, newJSONLSink(out, e.Rollups)))
 }
