@@ -52,6 +52,7 @@ type Engine struct {
 	db     *tsdb.DB
 	opts   Options
 	parser parser.Parser
+	recent recentWindows
 	// allowances are Prometheus's engines, by their limits on memory.
 	allowances []allowance
 	// A query holds a place in admitted while it waits or runs, and one in running while it runs.

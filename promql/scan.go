@@ -213,14 +213,19 @@ func (s *scan) run(n int, newJob func(*scanner) func(job int) error) error {
 	err := parallel(s.ctx, n, func() func(int) error { return newJob(s.newScanner()) })
 	if err == nil {
 		s.report()
+		for _, scanner := range s.scanners {
+			scanner.retire()
+		}
 	}
 	s.scanners = nil
 	return err
 }
 
 func (s *scan) newScanner() *scanner {
-	s.scanners = append(s.scanners, &scanner{scan: s, reader: s.selection.NewReader()})
-	return s.scanners[len(s.scanners)-1]
+	idle := idleScanners.Get().(*scanner)
+	idle.scan, s.scanners = s, append(s.scanners, idle)
+	idle.reader.Attach(s.selection)
+	return idle
 }
 
 // report adds what the scanners have counted and noticed to the query's.

@@ -37,6 +37,8 @@ type scanner struct {
 	stopped error
 	// checkedName is the last metric name that was checked for being a counter's.
 	checkedName string
+	// uses counts the scans that it has served before.
+	uses int
 }
 
 // merge returns the summary of each window, but for its times and count, which are the layout's.
@@ -184,7 +186,7 @@ func (s *scanner) windowsOf(series *view.Series) (*windows, *function, error) {
 		if err := s.reserve(windowOverhead * s.grid.n); err != nil {
 			return nil, nil, err
 		}
-		s.resolved[r] = s.resolve(r)
+		s.resolved[r] = s.engine.recent.resolve(s.window, r)
 	}
 	s.last = s.resolved[r]
 	return s.last, f, nil

@@ -23,7 +23,7 @@ func (p *planner) overSubquery(e *parser.Call, subquery *parser.SubqueryExpr, in
 		if err := p.reserve(windowOverhead * g.n); err != nil {
 			return nil, err
 		}
-		ws = s.resolve(resolution{granularity: 1, rolledThrough: downsample.Never, function: s.function})
+		ws = p.engine.recent.resolve(s.window, resolution{granularity: 1, rolledThrough: downsample.Never, function: s.function})
 	}
 
 	t := &table{g, slices.Clone(inner.rows)}

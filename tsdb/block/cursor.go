@@ -18,6 +18,26 @@ type Scratch struct {
 	bare    downsample.Rows
 	events  downsample.Rollup
 	cutter  downsample.Cutter
+	// The first so many of places are in use by cursors.
+	places []*dayCursor
+	taken  int
+}
+
+// place returns room for one open page.
+func (s *Scratch) place() *dayCursor {
+	if s.taken == len(s.places) {
+		s.places = append(s.places, new(dayCursor))
+	}
+	s.taken++
+	return s.places[s.taken-1]
+}
+
+// Reset ends the use of all its cursors, and keeps their space for others.
+func (s *Scratch) Reset() {
+	for _, p := range s.places[:s.taken] {
+		p.lo, p.hi, p.data, p.spans = 0, 0, nil, nil
+	}
+	s.taken, s.record, s.events, s.samples = 0, samplesRecord{}, downsample.Rollup{}, raw.Samples{T: s.samples.T, V: s.samples.V}
 }
 
 // A Cursor reads a block for one goroutine. It keeps a page of each table open,
@@ -26,8 +46,8 @@ type Scratch struct {
 type Cursor struct {
 	*Scratch
 	contents *Contents
-	days     []dayCursor
 	// These are made when first needed, since most queries use few of them.
+	days  []*dayCursor
 	pages [numTables]*page
 	tiers [downsample.NumTiers]*tierCursor
 }
@@ -49,12 +69,12 @@ type tierCursor struct {
 
 // NewCursor returns a cursor on the block.
 func (c *Contents) NewCursor(scratch *Scratch) *Cursor {
-	return &Cursor{Scratch: scratch, contents: c, days: make([]dayCursor, len(c.days))}
+	return &Cursor{Scratch: scratch, contents: c, days: make([]*dayCursor, len(c.days))}
 }
 
 func (c *Cursor) fixed(table int, id uint32) ([]byte, error) {
 	if c.pages[table] == nil {
-		c.pages[table] = new(page)
+		c.pages[table] = &c.place().page
 	}
 	return c.pages[table].record(&c.contents.tables[table], id)
 }
@@ -77,9 +97,12 @@ func (c *Cursor) eachDay(id uint32, spans []downsample.Span, do func(day *dayCur
 		if len(within) == 0 {
 			continue
 		}
+		if c.days[i] == nil {
+			c.days[i] = c.place()
+		}
 		record, err := c.days[i].record(&day.table, id)
 		if err == nil && record != nil {
-			err = do(&c.days[i], record, within)
+			err = do(c.days[i], record, within)
 		}
 		if err != nil {
 			return c.wrap(id, err)

@@ -28,9 +28,21 @@ type Reader struct {
 
 // NewReader returns a reader of the streams that have been taken from h so far.
 func (h *Head) NewReader() *Reader {
+	r := new(Reader)
+	r.Attach(h)
+	return r
+}
+
+// Attach makes a reader that is new or detached one of h.
+func (r *Reader) Attach(h *Head) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return &Reader{cells: h.cells, origin: h.origin}
+	r.cells, r.origin = h.cells, h.origin
+}
+
+// Detach lets go of the head, and keeps only space.
+func (r *Reader) Detach() {
+	*r = Reader{delays: r.delays, tokens: r.tokens, samples: raw.Samples{T: r.samples.T[:0], V: r.samples.V[:0]}}
 }
 
 // Read returns a stream's samples within a span, in time order. They are valid

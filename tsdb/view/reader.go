@@ -37,7 +37,9 @@ type Reader struct {
 
 	sel     *Selection
 	sources []source
-	scratch block.Scratch
+	// detached are sources of heads, from when it read another selection.
+	detached []source
+	scratch  block.Scratch
 
 	inOrder       []member
 	samples, live raw.Samples
@@ -57,14 +59,35 @@ type source struct {
 
 // NewReader returns a reader of the selection's series.
 func (sel *Selection) NewReader() *Reader {
-	return &Reader{sel: sel, sources: make([]source, len(sel.parts))}
+	r := new(Reader)
+	r.Attach(sel)
+	return r
 }
+
+// Detach lets go of the selection, and keeps the reader's space for [Reader.Attach].
+func (r *Reader) Detach() {
+	for _, s := range r.sources {
+		if s.head != nil {
+			s.head.Detach()
+			r.detached = append(r.detached, s)
+		}
+	}
+	r.scratch.Reset()
+	r.Stats, r.sel, r.sources, r.split = Stats{}, nil, nil, split{}
+	r.samples = raw.Samples{T: r.samples.T[:0], V: r.samples.V[:0]}
+}
+
+// Attach makes a reader that is zero or detached one of a selection.
+func (r *Reader) Attach(sel *Selection) { r.sel, r.sources = sel, make([]source, len(sel.parts)) }
 
 func (r *Reader) source(m *member) *source {
 	s := &r.sources[m.part]
 	if s.cursor == nil && s.head == nil {
 		if p := &r.sel.parts[m.part]; p.block != nil {
 			s.cursor = p.block.NewCursor(&r.scratch)
+		} else if last := len(r.detached) - 1; last >= 0 {
+			*s, r.detached = r.detached[last], r.detached[:last]
+			s.head.Attach(p.head)
 		} else {
 			s.head, s.cutter = p.head.NewReader(), new(downsample.Cutter)
 		}

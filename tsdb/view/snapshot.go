@@ -162,7 +162,7 @@ type indexKey struct {
 
 // parts opens the sources that overlap a span, and counts them.
 func (s *Snapshot) parts(span downsample.Span) (parts []part, sources int, err error) {
-	parts = make([]part, 0, 8)
+	parts = make([]part, 0, min(8, len(s.blocks)+2*len(s.heads)))
 	burialBytes := 0
 	for _, b := range s.blocks {
 		if !b.Span.Overlaps(span) {
