@@ -234,7 +234,7 @@ func (p *pair) compareLookups() {
 	p.get(http.StatusBadRequest, "/api/v1/series", "match[]", `visits{user="1"}`)
 	expectText(p.T, p.expect(http.StatusOK, http.MethodPost, "/v1/admin/dry-run", `{
 		"rules": [{"match": "{\"disk.used\"}", "unique": ["host"]}],
-		"retentions": [{"raw": "864000s"}]}`, "Content-Type", "application/json"), `"fate":"sketched"`)
+		"retentions": [{"match": "latency", "raw": "21600s"}]}`, "Content-Type", "application/json"), `"fate":"sketched"`, `"through":"`)
 }
 
 func (p *pair) compareRollups() {
