@@ -59,7 +59,7 @@ var askMetadata = newQuestion("metadata", byShard(func(_ context.Context, s *sha
 }))
 
 // Metadata returns what is known of each metric family. All of it is in shard 0.
-func (n *Node) Metadata(ctx context.Context) (families, error) {
+func (n *Node) Metadata(ctx context.Context) (map[string][]metadata.Metadata, error) {
 	return askMetadata.askOne(ctx, n, 0, nothing{})
 }
 
