@@ -117,10 +117,15 @@ type deleteAnswer struct {
 	Notes    []string
 }
 
-var askDelete = newQuestion("delete", byShard(func(ctx context.Context, s *shard, d tsdb.Deletion, send func(deleteAnswer) error) error {
+var askDelete = newQuestion("delete", func(n *Node, ctx context.Context, shards []*shard, d tsdb.Deletion, send func(deleteAnswer) error) error {
+	// Once for all the shards, since each keeps the selectors in its tombstones.
 	if err := compileMatchers(d.Selectors...); err != nil {
 		return err
 	}
+	return byShard(answerDelete)(n, ctx, shards, d, send)
+})
+
+func answerDelete(ctx context.Context, s *shard, d tsdb.Deletion, send func(deleteAnswer) error) error {
 	deleted, err := s.db.Delete(ctx, d)
 	if err != nil {
 		return err
@@ -130,7 +135,7 @@ var askDelete = newQuestion("delete", byShard(func(ctx context.Context, s *shard
 		a.Examples = append(a.Examples, listLabels(example))
 	}
 	return send(a)
-}))
+}
 
 // Delete makes a dry run first, since only some shards may have the series for which a selector is refused.
 func (n *Node) Delete(ctx context.Context, d tsdb.Deletion) (tsdb.Deleted, error) {
