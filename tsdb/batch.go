@@ -3,7 +3,6 @@ package tsdb
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"time"
 
@@ -239,10 +238,10 @@ func (b *Batch) AddMany(ref Ref, times []int64, values []float64) (added int) {
 	}
 	for ; added < len(times) && b.safe.Contains(times[added]); added++ {
 		b.oldest = min(b.oldest, times[added])
-		b.samples.add(times[added], math.Float64bits(values[added]), false)
 	}
 	if added > 0 {
 		b.count(ref, added)
+		b.samples.add(times[:added], values, false)
 	}
 	return added
 }
@@ -258,7 +257,7 @@ func (b *Batch) count(ref Ref, samples int) {
 func (b *Batch) put(ref Ref, t int64, v float64, hasExtras bool) {
 	b.count(ref, 1)
 	b.oldest = min(b.oldest, t)
-	b.samples.add(t, math.Float64bits(v), hasExtras)
+	b.samples.add([]int64{t}, []float64{v}, hasExtras)
 }
 
 // add adds a sample that was sent for the time sent, and is stored at t.

@@ -2,6 +2,7 @@ package tsdb
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -37,24 +38,25 @@ type sampleWriter struct {
 
 func (w *sampleWriter) reset() { *w = sampleWriter{bytes: w.bytes[:0]} }
 
-// add appends a sample, whose extras, if it has any, must follow.
-func (w *sampleWriter) add(t int64, bits uint64, hasExtras bool) {
+// add appends samples. If they have extras, they must be one, and its extras must follow.
+func (w *sampleWriter) add(times []int64, values []float64, hasExtras bool) {
 	const longest = binary.MaxVarintLen64 + 8
-	header, valueSize := codec.Zigzag(t-w.t-w.step)<<sampleFlagsWidth, 8
-	if hasExtras {
-		header |= sampleHasExtras
-	} else if bits == w.bits {
-		header, valueSize = header|sampleHasSameValue, 0
+	out, at := slices.Grow(w.bytes, longest*len(times)), len(w.bytes)
+	out = out[:cap(out)]
+	last, step, lastBits := w.t, w.step, w.bits
+	for i, t := range times {
+		bits := math.Float64bits(values[i])
+		header, valueSize := codec.Zigzag(t-last-step)<<sampleFlagsWidth, 8
+		if hasExtras {
+			header |= sampleHasExtras
+		} else if bits == lastBits {
+			header, valueSize = header|sampleHasSameValue, 0
+		}
+		at += binary.PutUvarint(out[at:], header)
+		binary.LittleEndian.PutUint64(out[at:], bits)
+		at, last, step, lastBits = at+valueSize, t, t-last, bits
 	}
-	w.t, w.step, w.bits = t, t-w.t, bits
-	start := len(w.bytes)
-	if cap(w.bytes)-start < longest {
-		w.bytes = slices.Grow(w.bytes, longest)
-	}
-	room := w.bytes[start : start+longest]
-	size := binary.PutUvarint(room, header)
-	binary.LittleEndian.PutUint64(room[size:], bits)
-	w.bytes = w.bytes[:start+size+valueSize]
+	w.bytes, w.t, w.step, w.bits = out[:at], last, step, lastBits
 }
 
 func (w *sampleWriter) addExtras(e extras) {

@@ -23,6 +23,10 @@ func FromDecimal(digits int64, places uint8) float64 {
 // ToDecimal returns v's digits when rounded to places, and what must be added
 // to the bits of FromDecimal's result to get v's. It fails for a value too large, or NaN.
 func ToDecimal(v float64, places uint8) (digits, correction int64, ok bool) {
+	// Whole numbers are common, and need no division.
+	if whole := int64(v); places == 0 && Zigzag(whole) < maxDigits && bitsOf(float64(whole)) == bitsOf(v) {
+		return whole, 0, true
+	}
 	scaled := v * powersOfTen[places]
 	if !(math.Abs(scaled) < maxDigits) {
 		return 0, 0, false
