@@ -82,7 +82,7 @@ func (b *Batch) Position() int { return len(b.samples.bytes) }
 func (b *Batch) Samples() iter.Seq2[int, Sample] {
 	return func(yield func(int, Sample) bool) {
 		r := sampleReader{Reader: codec.NewReader(b.samples.bytes)}
-		var payload []byte
+		payload := make([]byte, 8) // The value before the first is zero.
 		for _, run := range b.runs {
 			for range run.count {
 				position, header := b.Position()-len(r.Rest()), r.next()
@@ -92,8 +92,6 @@ func (b *Batch) Samples() iter.Seq2[int, Sample] {
 						readExtras(&r.Reader)
 					}
 					payload = b.samples.bytes[start : b.Position()-len(r.Rest())]
-				} else if payload == nil {
-					payload = make([]byte, 8) // The value before the first is zero.
 				} else {
 					payload = payload[:8]
 				}

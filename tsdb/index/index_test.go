@@ -92,7 +92,7 @@ func TestOutlineGivesTheSameIndex(t *testing.T) {
 
 func FuzzOutlineIsRefusedOrReadable(f *testing.F) {
 	f.Add(randomFixture(rand.New(rand.NewPCG(1, 0))).outline)
-	f.Fuzz(func(t *testing.T, outline []byte) {
+	f.Fuzz(func(_ *testing.T, outline []byte) {
 		built, err := index.FromOutline(outline)
 		if err != nil {
 			return
