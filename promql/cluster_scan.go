@@ -88,7 +88,7 @@ func (r *surveyRequest) answer(o *owner) error {
 	if o.scans = []*scan{s, o.lastScan()}; len(s.selection.Series) == 0 {
 		return nil
 	}
-	return o.put(s.survey.carry)
+	return o.put(s.carry)
 }
 
 func (o *owner) lastScan() *scan {

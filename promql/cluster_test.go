@@ -41,7 +41,7 @@ func TestAClusterAggregatesAsOneNodeDoes(t *testing.T) {
 		s := newStore(t)
 		s.write(w, w.writes)
 		for range 2 {
-			engines := s.pair(Options{})
+			engines := s.pair()
 			for range 60 {
 				r := w.request()
 				r.Query = oneOf(w.Rand, r.Query, w.delegated(), w.delegated(), w.delegated())
@@ -98,7 +98,7 @@ func TestAClusterHeedsRulesAsOneNodeDoes(t *testing.T) {
 			`predict_linear(views[1h], 1)`:                                       "predict_linear cannot be used on views",
 			`sum(count_over_time({__name__=~"views|clicks"}[2d] offset -1d))`:    "same labelset",
 		} {
-			result, err := s.pair(Options{}).Query(t.Context(), Request{Query: query, Start: midnight, End: midnight + 7*hour, Step: 20 * minute})
+			result, err := s.pair().Query(t.Context(), Request{Query: query, Start: midnight, End: midnight + 7*hour, Step: 20 * minute})
 			got := fmt.Sprint(err)
 			if err == nil {
 				got = strings.Join(notices(query, result.Annotations), "\n")
@@ -188,7 +188,7 @@ func TestTiesFallAsOnOneNode(t *testing.T) {
 	s := newStore(t)
 	s.addHosts(100)
 	for _, query := range []string{`topk(3, up)`, `topk(7, work_total % 1 > bool 0.9)`, `bottomk by (zone) (3, work_total % 1 > bool 0.1)`} {
-		engines := s.pair(Options{})
+		engines := s.pair()
 		_, err := engines.Query(t.Context(), hourOf(query))
 		s.must(err)
 		want, err := engines.node.Query(t.Context(), Request{Query: query, Start: midnight + hour})
@@ -352,13 +352,13 @@ func (s *store) compareQueriers(t *testing.T, mint, maxt, skip int64, selectors 
 			}
 			sets = append(sets, q.Select(t.Context(), true, nil, matchers...))
 		}
-		return append(lines, describe(t, skip, sets...)...)
+		return slices.Concat(lines, describe(t, skip, sets...), []string{"the end"})
 	}
 	for _, both := range [][2][]string{
 		{read(engine.Querier(t.Context(), mint, maxt)), read(s.Querier(mint, maxt))},
 		{read(engine.RemoteQuerier(t.Context(), mint, maxt)), read(s.RemoteQuerier(t.Context(), mint, maxt))},
 	} {
-		got, want := append(both[0], "the end"), append(both[1], "the end")
+		got, want := both[0], both[1]
 		for i := range min(len(got), len(want)) {
 			if got[i] != want[i] {
 				t.Fatalf("%q from %d to %d: line %d is %s, and on one node %s", selectors, mint, maxt, i, got[i], want[i])

@@ -173,7 +173,7 @@ func TestAnswersEqualPrometheus(t *testing.T) {
 		check := func(stage string, s *store) (read Stats) {
 			query := NewEngine(s.DB, Options{}).Query
 			if stage == "blocks and head" || stage == "compacted" {
-				query = s.pair(Options{}).Query
+				query = s.pair().Query
 			}
 			for i, r := range requests {
 				got, err := query(t.Context(), r)
@@ -235,7 +235,7 @@ func TestWholeHoursStayExactOnceRawSamplesHaveExpired(t *testing.T) {
 		seam := downsample.Ceil(w.span.Lo+hour+w.Int64N(w.span.Hi-w.span.Lo), hour)
 		s.expire(seam - hour)
 		s.expire(seam)
-		engine := s.pair(Options{})
+		engine := s.pair()
 		for range 100 {
 			function, name := oneOf(w.Rand, slices.Sorted(maps.Keys(functions))...), oneOf(w.Rand, "c_total", "g", "odd")
 			f := functions[function]

@@ -112,7 +112,7 @@ func expectByURL(t *testing.T, r *rand.Rand, s *store, query string, want func(s
 	t.Helper()
 	request := Request{Query: query, Start: visitsBegin + randomMillis(r, visitsSpan), Step: randomMillis(r, oneOf[int64](r, 600_000, visitsSpan/2))}
 	request.End = request.Start + r.Int64N(12)*request.Step
-	result, err := s.pair(Options{}).Query(t.Context(), request)
+	result, err := s.pair().Query(t.Context(), request)
 	s.must(err)
 	got, wanted := map[string]float64{}, map[string]float64{}
 	for _, series := range result.Value.(upstream.Matrix) {

@@ -98,9 +98,9 @@ type pair struct {
 	node, cluster *Engine
 }
 
-func (s *store) pair(opts Options) pair {
-	cluster, _ := s.cluster(opts)
-	return pair{s, NewEngine(s.DB, opts), cluster}
+func (s *store) pair() pair {
+	cluster, _ := s.cluster(Options{})
+	return pair{s, NewEngine(s.DB, Options{}), cluster}
 }
 
 // Query returns the node's answer, and fails the test unless the cluster's is the same.

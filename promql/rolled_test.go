@@ -26,7 +26,7 @@ func (s *store) scrape(from, to, interval int64, ls ...string) {
 // floats returns all of an answer's floats, and its notices.
 func (s *store) floats(query string, start, end, step int64) (values []float64, noticed string) {
 	s.Helper()
-	result, err := s.pair(Options{}).Query(s.Context(), Request{Query: query, Start: start, End: end, Step: step})
+	result, err := s.pair().Query(s.Context(), Request{Query: query, Start: start, End: end, Step: step})
 	s.must(err)
 	for _, series := range result.Value.(upstream.Matrix) {
 		for _, p := range series.Floats {
@@ -87,7 +87,7 @@ func TestAHistogramDoesNotHideRolledFloats(t *testing.T) {
 }
 
 func TestAbsentShowsNoReservedMatcher(t *testing.T) {
-	result, err := newStore(t).pair(Options{}).Query(t.Context(), Request{Query: `absent(x{a="b",__bucket__="1",__where__="c<3"})`})
+	result, err := newStore(t).pair().Query(t.Context(), Request{Query: `absent(x{a="b",__bucket__="1",__where__="c<3"})`})
 	if err != nil || result.Value.String() != `{a="b"} => 1 @[0]` {
 		t.Errorf("got %v, %v", result, err)
 	}

@@ -97,7 +97,7 @@ func TestPrometheusScriptsPass(t *testing.T) {
 				if stage == "cluster" {
 					s := newStore(t)
 					engine, _ := s.cluster(Options{experimental: true})
-					return &scriptStore{store: s, engine: engine, shipped: s.pair(Options{}), afterLoad: afterLoad}
+					return &scriptStore{store: s, engine: engine, shipped: s.pair(), afterLoad: afterLoad}
 				}
 				s := newStoreWith(t, 0)
 				return &scriptStore{store: s, engine: NewEngine(s.DB, Options{experimental: true}), shipped: NewEngine(s.DB, Options{}), afterLoad: afterLoad}
