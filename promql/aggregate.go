@@ -36,7 +36,7 @@ func (l local) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if accumulates[e.Op] && (!s.givesHistograms() || e.Op == parser.SUM && s.isCounterRate()) && s.staysDistinct() {
+	if s.addsUp(e.Op) && s.staysDistinct() {
 		if t, err := aggregateScan(e, s); !declined(err) {
 			return t, err
 		}
@@ -47,6 +47,11 @@ func (l local) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	}
 	e.Expr = l.standIn(t, e.Expr)
 	return l.aggregateChild(e, nil)
+}
+
+// addsUp reports whether an aggregation can take the scan's series as they come.
+func (s *scan) addsUp(op parser.ItemType) bool {
+	return accumulates[op] && (!s.givesHistograms() || op == parser.SUM && s.isCounterRate())
 }
 
 // isSurelyDistinct reports whether, whatever its series, no two come out with the same labels.

@@ -46,8 +46,11 @@ func (c *cluster) aggregate(e *parser.AggregateExpr, g grid) (*table, error) {
 	r, owners, err := c.delegate(e, g)
 	var t *table
 	if err == nil && r.digest == totals {
-		t, err = c.mergeTotals(e, r, owners)
-	} else if err == nil {
+		if t, err = c.mergeTotals(e, r, owners); declined(err) && e.Op == parser.SUM && r.survey.traits&raw.HasHistograms != 0 {
+			r.digest, err = partialSums, nil
+		}
+	}
+	if err == nil && r.digest != totals {
 		t, err = c.gather(e, r, owners)
 	}
 	switch {
@@ -92,7 +95,7 @@ func (c *cluster) delegate(e *parser.AggregateExpr, g grid) (*aggregateRequest, 
 	}
 	if ranked(e) > 0 {
 		r.digest = contenders
-	} else if e.Op == parser.SUM && r.survey.traits&raw.HasHistograms != 0 && s.givesHistograms() {
+	} else if e.Op == parser.SUM && r.survey.traits&raw.HasHistograms != 0 && !(r.isScan && s.addsUp(e.Op)) {
 		r.digest = partialSums
 	}
 	if r.isScan {
@@ -119,7 +122,7 @@ func (r *aggregateRequest) answer(o *owner) error {
 		t, err = o.operand(r.place, s)
 	case s == nil || s.grid != r.grid:
 		return errMalformed
-	case r.digest == totals && !s.givesHistograms():
+	case r.digest == totals && s.addsUp(e.Op):
 		return s.eachTotal(e, func(ls labels.Labels, a *accumulator) error { return o.putTotal(total{ls, !s.keepsName, *a}, r.grid) })
 	default:
 		t, err = o.scanTable(s)
@@ -163,6 +166,7 @@ func (t *total) carry(w *wire, g grid) {
 	w.floats(&t.counts, n)
 	w.floats(&t.values, n)
 	w.floats(&t.rests, n)
+	t.histograms.carry(w, g)
 }
 
 func (o *owner) putTotal(t total, g grid) error { return o.put(func(w *wire) { t.carry(w, g) }) }
@@ -181,9 +185,12 @@ func (c *cluster) mergeTotals(e *parser.AggregateExpr, r *aggregateRequest, owne
 			group = &total{labels: part.labels, dropName: part.dropName}
 			groups[string(key)] = group
 		}
-		cells := len(group.counts)
+		cells, size := len(group.counts), 0
+		if group.histograms.steps == nil {
+			size = sizeOfHistograms(part.histograms.steps)
+		}
 		group.merge(e.Op, &part.accumulator)
-		return c.keep(from, (len(group.counts)-cells)*cellSize)
+		return c.keep(from, size+(len(group.counts)-cells)*cellSize)
 	})
 	if err != nil {
 		return nil, err

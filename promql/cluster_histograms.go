@@ -7,6 +7,21 @@ import (
 	"github.com/prometheus/prometheus/model/histogram"
 )
 
+func (s *histogramSum) carry(w *wire, g grid) {
+	w.histograms(&s.steps, g.n)
+	w.flag(&s.hasFloats)
+	w.flag(&s.unusual)
+}
+
+func sizeOfHistograms(all []*histogram.FloatHistogram) (bytes int) {
+	for _, h := range all {
+		if bytes += 8; h != nil {
+			bytes += h.Size()
+		}
+	}
+	return bytes
+}
+
 // A partialSum is the sum of values so alike that adding them gives nothing to warn of.
 // The warnings then come from adding the partial sums, which is left to Prometheus's engine.
 type partialSum struct {

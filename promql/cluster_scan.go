@@ -161,14 +161,8 @@ func (c *cluster) askRows(owners []*partner, r request, g grid) (rows []row, err
 	err = c.askSome(owners, r, func(from *partner, w *wire) error {
 		var r row
 		r.carry(w, g)
-		size := 8*len(r.values) + rowOverhead
-		for _, h := range r.histograms {
-			if h != nil {
-				size += h.Size()
-			}
-		}
 		rows = append(rows, r)
-		return cmp.Or(w.err(), c.keep(from, size))
+		return cmp.Or(w.err(), c.keep(from, 8*len(r.values)+rowOverhead+sizeOfHistograms(r.histograms)))
 	})
 	return rows, err
 }

@@ -31,7 +31,7 @@ func (w *world) delegated() string {
 	}
 	operand := fmt.Sprintf(oneOf(w.Rand, "%s", "%s", "(%s)", "-%s", "8 * %s", "abs(%s)", "clamp_max(%s, 50)", "histogram_count(%s)", "time() %% 1000 - %s",
 		"max_over_time((%s)[1h:7m])", "sum_over_time((%s)[30m:] offset 1h)"), oneOf(w.Rand, exact, w.rangeCall(all...), "rate(h["+w.duration()+"])"))
-	operand = oneOf(w.Rand, operand, operand, operand, exact+" > 4", exact+" == bool 1", "predict_linear("+w.selector("g", "h")+"[1h], 60)")
+	operand = oneOf(w.Rand, operand, operand, operand, exact+" > 4", exact+" == bool 1", "predict_linear("+w.selector("g", "h")+"[1h], "+oneOf(w.Rand, "60", "time() % 60")+")")
 	query := fmt.Sprintf("%s %s (%s)", oneOf(w.Rand, "sum", "sum", "sum", "avg", "min", "max", "count", "group", "stddev"), grouping, operand)
 	return oneOf(w.Rand, query, query, query, "max_over_time("+query+"[1h:20m])")
 }
@@ -94,8 +94,8 @@ func TestAClusterHeedsRulesAsOneNodeDoes(t *testing.T) {
 			`sum(views{user="1"})`:                                               `cannot filter by "user"`,
 			`unique_count(views[1h], "referrer")`:                                `cannot count by "referrer"`,
 			`sum(delta(views[1h]))`:                                              "delta cannot be used on views",
-			`sum(predict_linear(views[1h], 1))`:                                  "predict_linear cannot be used on views",
-			`predict_linear(views[1h], 1)`:                                       "predict_linear cannot be used on views",
+			`sum(predict_linear(views[1h], time()))`:                             "predict_linear cannot be used on views",
+			`predict_linear(views[1h], time())`:                                  "predict_linear cannot be used on views",
 			`sum(count_over_time({__name__=~"views|clicks"}[2d] offset -1d))`:    "same labelset",
 		} {
 			result, err := s.pair().Query(t.Context(), Request{Query: query, Start: midnight, End: midnight + 7*hour, Step: 20 * minute})
@@ -160,6 +160,7 @@ func TestBytesFollowGroupsAndNotSeries(t *testing.T) {
 		`unique_count(views[30m], "user", "zone")`:                    true,
 		`unique_intersection(views[10m], views[1h], "user")`:          true,
 		`unique_count(up[30m], "zone")`:                               true,
+		`sum(latency)`:                                                true,
 		`absent(up)`:                                                  true,
 		`sum by (host) (rate(work_total[10m]))`:                       false,
 		`rate(work_total[10m])`:                                       false,
@@ -169,6 +170,18 @@ func TestBytesFollowGroupsAndNotSeries(t *testing.T) {
 		t.Logf("%s: %d and %d bytes", query, small, large)
 		if followsGroups && large > small*3/2 || !followsGroups && large < small*8 {
 			t.Errorf("%s takes %d bytes, and %d for ten times the series", query, small, large)
+		}
+	}
+}
+
+func TestAClusterWarnsOfHistogramsThatDoNotAddUp(t *testing.T) {
+	s := newStore(t)
+	s.addHosts(60)
+	s.scrape(midnight, midnight+hour, minute, "__name__", "latency", "zone", "1")
+	for _, query := range []string{`sum by (zone) (rate(latency[10m]))`, `sum by (zone) (latency)`} {
+		values, noticed := s.floats(query, midnight+10*minute, midnight+hour, 5*minute)
+		if len(values) > 0 || !strings.Contains(noticed, "mix of histograms and floats") {
+			t.Errorf("%s has the floats %v, and notices %q", query, values, noticed)
 		}
 	}
 }
@@ -209,7 +222,7 @@ func TestTiesFallAsOnOneNode(t *testing.T) {
 
 // everyRequest has queries that between them make every kind of request but that for labels.
 var everyRequest = []string{
-	`rate(work_total[10m])`, `sum by (zone) (abs(work_total)) / count(up)`, `topk(2, up)`, `sum(rate(latency[10m]))`, `predict_linear(work_total[20m], 1)`,
+	`rate(work_total[10m])`, `sum by (zone) (abs(work_total)) / count(up)`, `topk(2, up)`, `sum(rate(latency[10m]))`, `predict_linear(work_total[20m], time())`, `sum(latency)`,
 	`sum(rate({__name__=~".*_total"}[10m]))`,
 	`unique_union(views[20m], up[20m], "user", "zone")`, `absent(latency)`, `histogram_count(latency)`,
 }
@@ -393,7 +406,7 @@ func TestAClusterGivesTheSameRawSamples(t *testing.T) {
 		}
 		s.compareQueriers(t, 0, math.MaxInt64, 50*second, `x`, `x{instance=~"[03]"}`)
 		s.compareQueriers(t, 0, math.MaxInt64, day, `x`)
-		_, requests := s.traffic(fmt.Sprintf(`predict_linear(x[30d] @ %d, 0)`, (midnight+29*day)/second))
+		_, requests := s.traffic(fmt.Sprintf(`predict_linear(x[30d] @ %d, time())`, (midnight+29*day)/second))
 		if requests <= 9 {
 			t.Errorf("all samples came with %d requests, so no page was fetched", requests)
 		}

@@ -216,16 +216,22 @@ func (r *row) carry(w *wire, g grid) {
 	} else {
 		w.floats(&r.values, n)
 	}
-	if !w.has(r.histograms != nil) {
+	w.histograms(&r.histograms, n)
+}
+
+// histograms carries nil, or n of which any may be nil.
+func (w *wire) histograms(all *[]*histogram.FloatHistogram, n int) {
+	if !w.has(*all != nil) {
+		*all = nil
 		return
 	}
 	if w.reading {
-		r.histograms = make([]*histogram.FloatHistogram, n)
+		*all = make([]*histogram.FloatHistogram, n)
 	}
-	for i := range r.histograms {
-		h := raw.Histogram{Float: r.histograms[i]}
+	for i := range *all {
+		h := raw.Histogram{Float: (*all)[i]}
 		w.histogram(&h)
-		r.histograms[i] = h.Float
+		(*all)[i] = h.Float
 	}
 }
 
