@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/rollcall-tsdb/rollcall/internal/bucket"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/folder"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/natstest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
@@ -242,27 +243,38 @@ func TestALostMessageOrAcknowledgementIsRiddenOut(t *testing.T) {
 	w.take().expect(20)
 }
 
-func TestAManifestThatArrivesLateNamesNothingThatIsGone(t *testing.T) {
-	w := newWorld(t)
-	n := w.take()
-	check(t, n.write(0, 10))
-	var late []func() error
-	var mu sync.Mutex
+// delayDirectory fails the next write of the directory, and returns a way to have it arrive after all.
+func (w *world) delayDirectory() <-chan func() error {
+	late := make(chan func() error, 1)
+	var taken atomic.Bool
 	w.bucket.Intercept(func(method, _ string, run func() error) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if method == "PutIf" && len(late) == 0 {
-			late = append(late, run)
+		if method == "PutIf" && !taken.Swap(true) {
+			late <- run
 			return errOutage
 		}
 		return run()
 	})
+	return late
+}
+
+func TestAManifestThatArrivesLateNamesNothingThatIsGone(t *testing.T) {
+	w := newWorld(t)
+	n := w.take()
+	check(t, n.write(0, 10))
+	late := w.delayDirectory()
 	expectError(t, n.seal(), tsdb.ErrUnavailable)
 	eventually(t, "the blocks of the failed seal are deleted", func() bool { return len(w.objects()) == 1 })
-	if late[0]() == nil {
-		t.Error("the late manifest was taken")
-	}
+	expectError(t, (<-late)(), bucket.ErrChanged)
 	w.take().expect(10)
+}
+
+func TestWritingTheOldManifestAgainOverrulesOneThatFailed(t *testing.T) {
+	w := newWorld(t)
+	f := w.take().folder
+	old, late := must(vfs.ReadFile(f, "manifest"))(t), w.delayDirectory()
+	expectError(t, vfs.WriteFile(f, "manifest", []byte("new")), tsdb.ErrUnavailable)
+	check(t, vfs.WriteFile(f, "manifest", old))
+	expectError(t, (<-late)(), bucket.ErrChanged)
 }
 
 func TestLossInTheStreamOrTheBucketIsAnError(t *testing.T) {
