@@ -95,7 +95,7 @@ func (c *cluster) delegate(e *parser.AggregateExpr, g grid) (*aggregateRequest, 
 	}
 	if ranked(e) > 0 {
 		r.digest = contenders
-	} else if e.Op == parser.SUM && r.survey.traits&raw.HasHistograms != 0 && !(r.isScan && s.addsUp(e.Op)) {
+	} else if e.Op == parser.SUM && r.survey.traits&raw.HasHistograms != 0 && (!r.isScan || !s.addsUp(e.Op)) {
 		r.digest = partialSums
 	}
 	if r.isScan {
