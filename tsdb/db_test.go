@@ -18,8 +18,10 @@ import (
 	common "github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/metadata"
+	upstream "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 
+	"github.com/rollcall-tsdb/rollcall/promql"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -250,4 +252,18 @@ func TestRecordedHostReadsBackBitForBit(t *testing.T) {
 		size += len(s.file(s.fs, name))
 	}
 	t.Logf("%d series, %d samples, %d bytes: %.3f bytes a sample", len(want), samples, size, float64(size)/float64(samples))
+}
+
+func TestOnlySeriesOfManyHoursAreReadAsDays(t *testing.T) {
+	s := newStore(t, tsdb.Options{})
+	s.write("brief", 1, every(minute, epoch-day, epoch-day+6*hour)...)
+	s.write("long", 1, every(minute, epoch-day, epoch-day+7*hour)...)
+	s.compact()
+	for name, want := range map[string]struct{ samples, rows int64 }{"brief": {6 * 60, 6}, "long": {7 * 60, 1}} {
+		result, err := promql.NewEngine(s.DB, promql.Options{}).Query(t.Context(), promql.Request{Query: "count_over_time(" + name + "[1d])", Start: epoch})
+		s.must(err)
+		if got := result.Value.(upstream.Vector); len(got) != 1 || got[0].F != float64(want.samples) || result.Stats.RollupRows != want.rows {
+			t.Errorf("%s: got %v from %d rows, want %+v", name, got, result.Stats.RollupRows, want)
+		}
+	}
 }
