@@ -48,6 +48,7 @@ func TestCommittedFolderOpensWhole(t *testing.T) {
 			`increase(requests[1h] offset 2d)`:                        6 * 12.5,
 			`increase(requests[1h])`:                                  6 * 12.5,
 			`quantile_over_time(0.9, bursts[1d])`:                     15700.9,
+			`quantile_over_time(0.5, free_or_cached[1d])`:             4164.5,
 			`resets(requests[3d])`:                                    1,
 			`histogram_count(increase(latency[1h] offset 2d))`:        6,
 			`histogram_sum(latency)`:                                  432.0 / 4,
@@ -108,6 +109,8 @@ func writePinnedFolder(t *testing.T) {
 	s.must(b.AddVersioned(refOf(b, metric("corrected")), epoch, 2, []byte{2}))
 	for i, at := range every(minute, epoch-9*hour, epoch-6*hour) {
 		s.must(write{series: metric("bursts"), t: at, v: float64(i % 3 / 2 * i * i)}.addTo(b))
+		s.must(write{series: metric("free"), t: at, v: float64(i * i * i % 9973)}.addTo(b))
+		s.must(write{series: metric("free_or_cached"), t: at, v: float64(i*i*i%9973 + i%2)}.addTo(b))
 	}
 	b.SetMetadata("requests", metadata.Metadata{Type: "counter", Help: "Requests served."})
 	s.must(b.Commit())

@@ -11,7 +11,7 @@ import (
 
 // Scratch is the space that one goroutine's cursors share. The zero value is ready.
 type Scratch struct {
-	decoder codec.Decoder
+	decoder decoder
 	record  samplesRecord
 	samples raw.Samples
 	values  []float64
@@ -35,7 +35,9 @@ func (s *Scratch) place() *dayCursor {
 // Reset ends the use of all its cursors, and keeps their space for others.
 func (s *Scratch) Reset() {
 	for _, p := range s.places[:s.taken] {
-		p.lo, p.hi, p.data, p.spans = 0, 0, nil, nil
+		p.forget()
+		p.bases.forget()
+		p.table, p.spans = nil, nil
 	}
 	s.taken, s.record, s.events, s.samples = 0, samplesRecord{}, downsample.Rollup{}, raw.Samples{T: s.samples.T, V: s.samples.V}
 }
@@ -55,6 +57,9 @@ type Cursor struct {
 // A dayCursor remembers how the last series' times were cut, since its neighbours share them.
 type dayCursor struct {
 	page
+	// bases is for those that lie in an earlier page.
+	bases   page
+	table   *table
 	timesID uint32
 	length  int
 	spans   []downsample.Span
@@ -99,6 +104,7 @@ func (c *Cursor) eachDay(id uint32, spans []downsample.Span, do func(day *dayCur
 		}
 		if c.days[i] == nil {
 			c.days[i] = c.place()
+			c.days[i].table = &day.table
 		}
 		record, err := c.days[i].record(&day.table, id)
 		if err == nil && record != nil {
@@ -108,6 +114,27 @@ func (c *Cursor) eachDay(id uint32, spans []downsample.Span, do func(day *dayCur
 			return c.wrap(id, err)
 		}
 	}
+	return nil
+}
+
+// parse sets c.record to a series' record of a day.
+func (c *Cursor) parse(day *dayCursor, id uint32, record []byte) error {
+	if err := c.record.parse(record); err != nil || c.record.flags&hasBase == 0 {
+		return err
+	}
+	baseID, p := id-c.record.baseBack, &day.page
+	if !p.holds(baseID) {
+		p = &day.bases
+	}
+	record, err := p.record(day.table, baseID)
+	if err != nil {
+		return err
+	}
+	var base samplesRecord
+	if base.parse(record) != nil || base.flags&hasBase != 0 || base.timesID != c.record.timesID {
+		return codec.ErrCorrupt
+	}
+	c.record.baseValues = base.values
 	return nil
 }
 
@@ -125,8 +152,8 @@ func (c *Cursor) loadTimes() error {
 
 // AppendSamples appends a plain series' raw samples, or exemplars, within spans, which ascend.
 func (c *Cursor) AppendSamples(dst *raw.Samples, id uint32, spans ...downsample.Span) error {
-	return c.eachDay(id, spans, func(_ *dayCursor, record []byte, spans []downsample.Span) error {
-		if err := c.record.parse(record); err != nil {
+	return c.eachDay(id, spans, func(day *dayCursor, record []byte, spans []downsample.Span) error {
+		if err := c.parse(day, id, record); err != nil {
 			return err
 		}
 		if err := c.loadTimes(); err != nil {
@@ -166,7 +193,7 @@ func (c *Cursor) AppendThinned(dst *raw.Samples, id uint32, spans ...downsample.
 // samples, and returns how many samples they hold.
 func (c *Cursor) AppendFine(dst *downsample.Rows, id uint32, plan *downsample.Plan) (samples int, err error) {
 	err = c.eachDay(id, plan.Tiers[downsample.Fine], func(day *dayCursor, record []byte, spans []downsample.Span) error {
-		if err := c.record.parse(record); err != nil {
+		if err := c.parse(day, id, record); err != nil {
 			return err
 		}
 		cut := &day.cut
@@ -193,7 +220,7 @@ func (c *Cursor) withoutStale() error {
 		return err
 	}
 	c.values = codec.Resize(c.values, c.samples.Len())
-	err := c.decoder.Floats(c.values, c.record.values)
+	err := c.record.decodeValues(c.values, &c.decoder, c.samples.Whole())
 	c.bare.SetSamples(downsample.DropStale(c.samples.T, c.values))
 	return err
 }
@@ -210,13 +237,7 @@ func (c *Cursor) cutValues(day *dayCursor, spans []downsample.Span, splitLast bo
 	}
 	c.values = codec.Resize(c.values, day.length)
 	c.bare.SetSamples(nil, c.values)
-	runs := day.cut.Runs
-	return c.decoder.SomeFloats(c.values, c.record.values, func(lo, hi int) bool {
-		for len(runs) > 0 && int(runs[0].Hi) <= lo {
-			runs = runs[1:]
-		}
-		return len(runs) > 0 && int(runs[0].Lo) < hi
-	})
+	return c.record.decodeValues(c.values, &c.decoder, day.cut.Runs...)
 }
 
 // A Want is what to decode of some rows, besides their times and counts.

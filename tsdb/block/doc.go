@@ -8,7 +8,8 @@
 //
 // A table maps IDs to records, in pages. Times are not kept with a series: all
 // series of one target were scraped at the same moments, so each distinct column
-// of times is stored once, and records refer to it.
+// of times is stored once, and records refer to it. A record may likewise hold only
+// how its values differ from those of an earlier series, its base.
 //
 // docs/file-format.md has the layout.
 package block

@@ -18,6 +18,7 @@ const (
 	hasStarts
 	hasHistograms
 	hasNotes
+	hasBase
 )
 
 // No column is longer than a day of milliseconds.
@@ -41,9 +42,14 @@ func readTimes(dst []int64, r *codec.Reader) []int64 {
 	return dst
 }
 
-func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64) ([]byte, error) {
+// appendSamples appends a record of samples up to its column of values. Its base lies so many IDs back, or with 0 there is none.
+func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64, baseBack uint32) ([]byte, error) {
 	flags := len(dst)
 	dst = binary.AppendUvarint(append(dst, 0), timesID)
+	if baseBack != 0 {
+		dst[flags] |= hasBase
+		dst = binary.AppendUvarint(dst, uint64(baseBack))
+	}
 	if s.MayBeStale && slices.ContainsFunc(s.V, value.IsStaleNaN) {
 		dst[flags] |= hasStale
 	}
@@ -68,19 +74,24 @@ func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64) ([]b
 		}
 		dst = codec.AppendBytes(dst, e.part)
 	}
-	return e.AppendFloats(dst, s.V), nil
+	return dst, nil
 }
 
 // A samplesRecord is a record of samples, taken apart but not decoded.
 type samplesRecord struct {
 	flags                             byte
-	timesID                           uint32
+	timesID, baseBack                 uint32
 	starts, histograms, notes, values []byte
+	// baseValues are set by the cursor, which finds the base.
+	baseValues []byte
 }
 
 func (s *samplesRecord) parse(record []byte) error {
 	r := codec.NewReader(record)
 	s.flags, s.timesID = r.Byte(), uint32(r.Uvarint())
+	if s.flags&hasBase != 0 {
+		s.baseBack = uint32(r.Uvarint())
+	}
 	if s.flags&hasStarts != 0 {
 		s.starts = r.Bytes()
 	}
@@ -95,7 +106,7 @@ func (s *samplesRecord) parse(record []byte) error {
 }
 
 // decode fills in dst[run], whose times are there.
-func (s *samplesRecord) decode(dst *raw.Samples, run downsample.Run, d *codec.Decoder) error {
+func (s *samplesRecord) decode(dst *raw.Samples, run downsample.Run, d *decoder) error {
 	n := dst.Len()
 	if s.flags&hasStarts != 0 {
 		dst.Start = codec.Resize(dst.Start, n)
@@ -120,7 +131,38 @@ func (s *samplesRecord) decode(dst *raw.Samples, run downsample.Run, d *codec.De
 		}
 	}
 	dst.V, dst.MayBeStale = codec.Resize(dst.V, n), s.flags&hasStale != 0
-	return d.SomeFloats(dst.V, s.values, func(lo, hi int) bool { return lo < int(run.Hi) && int(run.Lo) < hi })
+	return s.decodeValues(dst.V, d, run)
+}
+
+// A decoder holds the scratch space of reading records.
+type decoder struct {
+	codec.Decoder
+	base []float64
+}
+
+// decodeValues fills in the given runs of dst, which are disjoint and ascend.
+func (s *samplesRecord) decodeValues(dst []float64, d *decoder, runs ...downsample.Run) error {
+	if err := d.runs(dst, s.values, runs); err != nil || s.flags&hasBase == 0 {
+		return err
+	}
+	d.base = codec.Resize(d.base, len(dst))
+	err := d.runs(d.base, s.baseValues, runs)
+	for _, run := range runs {
+		differences := dst[run.Lo:run.Hi]
+		for i, v := range d.base[run.Lo:run.Hi] {
+			differences[i] += v
+		}
+	}
+	return err
+}
+
+func (d *decoder) runs(dst []float64, column []byte, runs []downsample.Run) error {
+	return d.SomeFloats(dst, column, func(lo, hi int) bool {
+		for len(runs) > 0 && int(runs[0].Hi) <= lo {
+			runs = runs[1:]
+		}
+		return len(runs) > 0 && int(runs[0].Lo) < hi
+	})
 }
 
 // appendShape appends what rows have in common across the series of a target.
@@ -205,7 +247,7 @@ func (e *encoder) appendColumn(dst []byte, rows *downsample.Rows, c downsample.C
 type columnSource func(downsample.Column) ([]byte, error)
 
 // decodeColumns fills the needed columns of rows, whose shape is there.
-func decodeColumns(rows *downsample.Rows, need downsample.Columns, source columnSource, d *codec.Decoder) error {
+func decodeColumns(rows *downsample.Rows, need downsample.Columns, source columnSource, d *decoder) error {
 	var records [downsample.NumColumns][]byte
 	// A column's basis comes before it, so one pass backwards finds all that is needed.
 	for c := downsample.NumColumns - 1; c > downsample.Count; c-- {
@@ -266,7 +308,7 @@ func (e *encoder) appendEvents(dst []byte, r *downsample.Rollup) []byte {
 	return e.appendSketches(dst, r.Sketches)
 }
 
-func decodeEvents(dst *downsample.Rollup, record []byte, need downsample.Columns, sketches bool, d *codec.Decoder) error {
+func decodeEvents(dst *downsample.Rollup, record []byte, need downsample.Columns, sketches bool, d *decoder) error {
 	r := codec.NewReader(record)
 	if err := decodeShape(&dst.Rows, r.Bytes()); err != nil {
 		return err

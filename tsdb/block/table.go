@@ -131,9 +131,14 @@ type page struct {
 	next      int
 }
 
+func (p *page) holds(id uint32) bool { return p.lo <= uint64(id) && uint64(id) < p.hi }
+
+// forget closes the page, and keeps its space.
+func (p *page) forget() { p.lo, p.hi, p.data = 0, 0, nil }
+
 // record returns a record, or nil. It is valid until p moves to another page.
 func (p *page) record(t *table, id uint32) ([]byte, error) {
-	if uint64(id) < p.lo || uint64(id) >= p.hi {
+	if !p.holds(id) {
 		if err := p.load(t, id); err != nil {
 			*p = page{}
 			return nil, err

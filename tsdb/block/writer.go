@@ -48,7 +48,7 @@ type Writer struct {
 	raw, roll fileWriter
 	shape     pageShape
 	tables    [numTables]tableWriter
-	days      map[int64]*tableWriter
+	days      map[int64]*dayWriter
 	times     sharedTable
 	shapes    sharedTable
 
@@ -66,16 +66,18 @@ type Writer struct {
 	clash          int64
 
 	encoder
-	roller downsample.Roller
-	runs   []downsample.Run
-	record []byte
+	roller      downsample.Roller
+	runs        []downsample.Run
+	record      []byte
+	decoder     codec.Decoder
+	differences []float64
 }
 
 // NewWriter begins the block with the given ID. A compacted block has daily
 // rollups and compressed pages. The caller must call Close.
 func NewWriter(fs vfs.FS, id uint64, compacted bool) (*Writer, error) {
 	w := &Writer{
-		fs: fs, shape: youngPages, days: map[int64]*tableWriter{}, lives: map[raw.Life]uint32{},
+		fs: fs, shape: youngPages, days: map[int64]*dayWriter{}, lives: map[raw.Life]uint32{},
 		meta: Meta{ID: id, Compacted: compacted, OldestFine: downsample.Forever, RolledThrough: downsample.Never},
 	}
 	if compacted {
@@ -126,22 +128,41 @@ func (w *Writer) AddSamples(s *raw.Samples) error {
 	w.runs = downsample.AppendRuns(w.runs[:0], kept.T, downsample.Day)
 	for _, run := range w.runs {
 		day := kept.Slice(run)
-		record, err := w.samplesRecord(&day)
-		if err != nil {
+		if err := w.addDay(&day); err != nil {
 			return err
 		}
-		w.addToDay(day.T[0], record)
 	}
 	return nil
 }
 
-func (w *Writer) samplesRecord(s *raw.Samples) (record []byte, err error) {
-	timesID := w.times.id(xxh3.Hash128(downsample.Bytes(s.T)), func() []byte {
+// addDay adds the samples of one day.
+func (w *Writer) addDay(s *raw.Samples) (err error) {
+	day, own := w.day(s.T[0]), candidate{id: uint32(len(w.ids))}
+	own.timesID = w.times.id(xxh3.Hash128(downsample.Bytes(s.T)), func() []byte {
 		w.record = w.appendTimes(w.record[:0], s.T)
 		return w.record
 	})
-	w.record, err = w.appendSamples(w.record[:0], s, timesID)
-	return w.record, err
+	values, baseBack := s.V, uint32(0)
+	if w.meta.Compacted && len(values) >= minProbed {
+		own.bends = bendsOf(values)
+		if base := day.candidates.closest(&own, values); base != nil {
+			w.differences = codec.Resize(w.differences, len(values))
+			if w.decoder.Floats(w.differences, base.column) == nil && subtract(w.differences, values) {
+				values, baseBack = w.differences, own.id-base.id
+			}
+		}
+	}
+	if w.record, err = w.appendSamples(w.record[:0], s, own.timesID, baseBack); err != nil {
+		return err
+	}
+	column := len(w.record)
+	w.record = w.AppendFloats(w.record, values)
+	day.add(own.id, w.record)
+	if baseBack == 0 && own.bends != (bends{}) {
+		own.column = w.record[column:]
+		day.candidates.add(own)
+	}
+	return nil
 }
 
 // AddEvents adds fine rows of events. All of one day must come in one call.
@@ -156,7 +177,7 @@ func (w *Writer) AddEvents(rows *downsample.Rollup) error {
 		w.fine.Append(rows, downsample.Run{Lo: kept.Lo + day.Lo, Hi: kept.Lo + day.Hi})
 		w.fine.Shorten()
 		w.record = w.appendEvents(w.record[:0], &w.fine)
-		w.addToDay(w.fine.LastT[0], w.record)
+		w.day(w.fine.LastT[0]).add(uint32(len(w.ids)), w.record)
 	}
 	return nil
 }
@@ -175,12 +196,18 @@ func (w *Writer) keepFine(times []int64) downsample.Run {
 	return run
 }
 
-func (w *Writer) addToDay(t int64, record []byte) {
+type dayWriter struct {
+	tableWriter
+	candidates candidates
+}
+
+// day returns the writer of the day that holds t.
+func (w *Writer) day(t int64) *dayWriter {
 	end := downsample.Ceil(t, downsample.Day)
 	if w.days[end] == nil {
-		w.days[end] = &tableWriter{file: &w.raw, shape: w.shape}
+		w.days[end] = &dayWriter{tableWriter: tableWriter{file: &w.raw, shape: w.shape}}
 	}
-	w.days[end].add(uint32(len(w.ids)), record)
+	return w.days[end]
 }
 
 // End finishes a series. One of which nothing is left stays out of the block.
@@ -246,9 +273,10 @@ func (w *Writer) writeRollups() error {
 	if thinned := w.thinned.Slice(unexpired.Run(w.thinned.T)); len(thinned.H) > 0 {
 		w.life.Traits |= raw.HasHistograms
 		var err error
-		if w.record, err = w.appendSamples(w.appendTimes(w.record[:0], thinned.T), &thinned, 0); err != nil {
+		if w.record, err = w.appendSamples(w.appendTimes(w.record[:0], thinned.T), &thinned, 0, 0); err != nil {
 			return err
 		}
+		w.record = w.AppendFloats(w.record, thinned.V)
 		w.tables[tableThinned].add(uint32(len(w.ids)), w.record)
 	}
 	w.writeTier(downsample.Hourly)

@@ -40,11 +40,14 @@ func accumulate(steps []int64, start, unit int64) {
 }
 
 func scale(dst []float64, digits []int64, power float64) {
-	if !hasAVX512 {
+	switch {
+	case !hasAVX512:
 		scalePortable(dst, digits, power)
-		return
+	case power == 1:
+		convertAVX512(dst[:len(digits)], digits)
+	default:
+		scaleAVX512(dst[:len(digits)], digits, power)
 	}
-	scaleAVX512(dst[:len(digits)], digits, power)
 }
 
 func unscale(digits []int64, vs []float64, power float64) bool {
@@ -59,6 +62,9 @@ func unpackAVX512(dst []int64, packed *byte, l *layout, width int, mask uint64, 
 
 //go:noescape
 func accumulateAVX512(steps []int64, start, unit int64)
+
+//go:noescape
+func convertAVX512(dst []float64, digits []int64)
 
 //go:noescape
 func scaleAVX512(dst []float64, digits []int64, power float64)

@@ -84,6 +84,30 @@ test:
 	VZEROUPPER
 	RET
 
+// func convertAVX512(dst []float64, digits []int64)
+TEXT ·convertAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ digits_base+24(FP), SI
+	MOVQ digits_len+32(FP), CX
+	JMP  test
+
+loop:
+	VCVTQQ2PD (SI), Z0
+	VMOVUPD   Z0, (DI)
+	ADDQ      $64, SI
+	ADDQ      $64, DI
+	SUBQ      $8, CX
+
+test:
+	CMPQ CX, $8
+	JGT  loop
+	MASK_REST
+	VMOVDQU64.Z (SI), K1, Z0
+	VCVTQQ2PD   Z0, Z0
+	VMOVUPD     Z0, K1, (DI)
+	VZEROUPPER
+	RET
+
 // func scaleAVX512(dst []float64, digits []int64, power float64)
 TEXT ·scaleAVX512(SB), NOSPLIT, $0-56
 	MOVQ         dst_base+0(FP), DI
