@@ -44,7 +44,7 @@ func (c Checkout) Build(ctx context.Context, system System) (string, error) {
 		return c.goBuild(ctx, name, peersModule, nil, "-tags", "remove_all_sd", "github.com/prometheus/prometheus/cmd/prometheus")
 	case VictoriaMetrics:
 		// With cgo, as it is released: it then compresses with the C zstd.
-		return c.goBuild(ctx, name, peersModule, nil, "github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics")
+		return c.goBuild(ctx, name, peersModule, []string{"CGO_ENABLED=1"}, "github.com/VictoriaMetrics/VictoriaMetrics/app/victoria-metrics")
 	default:
 		return c.goBuild(ctx, name, ".", []string{"CGO_ENABLED=0"}, "./cmd/rollcall")
 	}
