@@ -39,7 +39,7 @@ linters:
   settings:
     # Imports point one way:
     #   cmd > internal/server > internal/cluster > api > ingest, promql > tsdb > downsample
-    # Tests may reach further, for fixtures and oracles.
+    # internal/pause is beneath them all. Tests may reach further, for fixtures and oracles.
     depguard:
       rules:
         downsample:
@@ -54,6 +54,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/rollcall-tsdb/rollcall/downsample
+            - github.com/rollcall-tsdb/rollcall/internal/pause
             - github.com/rollcall-tsdb/rollcall/tsdb
           deny:
             - { pkg: github.com/rollcall-tsdb/rollcall, desc: tsdb imports only downsample }
@@ -63,6 +64,7 @@ linters:
           allow:
             - github.com/rollcall-tsdb/rollcall/downsample
             - github.com/rollcall-tsdb/rollcall/ingest
+            - github.com/rollcall-tsdb/rollcall/internal/pause
             - github.com/rollcall-tsdb/rollcall/tsdb
           deny:
             - { pkg: github.com/rollcall-tsdb/rollcall, desc: ingest imports only tsdb and downsample }

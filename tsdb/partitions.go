@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 	"github.com/rollcall-tsdb/rollcall/tsdb/block"
 	"github.com/rollcall-tsdb/rollcall/tsdb/compact"
 )
@@ -87,10 +88,8 @@ func (db *DB) AwaitSealed(ctx context.Context, t int64) error {
 
 func poll(ctx context.Context, done func() bool) error {
 	for !done() {
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, sealPoll) {
 			return ctx.Err()
-		case <-time.After(sealPoll):
 		}
 	}
 	return nil

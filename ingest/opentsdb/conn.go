@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -116,7 +117,7 @@ func (c *lineConn) run(lines []byte) bool {
 			}
 			return !out.hangUp
 		}
-		if !errors.Is(err, tsdb.ErrUnavailable) || !pause(c.server.aborted, delay) {
+		if !errors.Is(err, tsdb.ErrUnavailable) || !pause.For(c.server.aborted, delay) {
 			c.server.logger.Error("Closing a connection whose put lines could not be stored", "remote", c.conn.RemoteAddr(), "err", err)
 			return false
 		}
@@ -146,14 +147,4 @@ func (c *lineConn) sendReplies() {
 	_ = c.conn.SetWriteDeadline(time.Now().Add(replyTimeout)) // If it fails, so does the write.
 	_, err := c.conn.Write(c.replies)
 	c.replies, c.muted = nil, err != nil
-}
-
-// pause sleeps, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

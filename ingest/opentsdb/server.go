@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/ingest"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 const (
@@ -73,7 +74,7 @@ func (s *Server) Serve(l net.Listener, web *http.Server) error {
 	toWeb := newHandoff(l.Addr())
 	defer s.serveHTTP(toWeb, web)()
 	defer context.AfterFunc(s.stopping, func() {
-		pause(s.aborted, backlogTime)
+		pause.For(s.aborted, backlogTime)
 		_ = l.Close()
 	})()
 	for {
@@ -87,7 +88,7 @@ func (s *Server) Serve(l net.Listener, web *http.Server) error {
 			return err
 		default: // Such as running out of file descriptors, which passes.
 			s.logger.Warn("Could not accept a connection on the OpenTSDB port", "err", err)
-			pause(s.stopping, maxRetryDelay)
+			pause.For(s.stopping, maxRetryDelay)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/internal/client"
 	"github.com/rollcall-tsdb/rollcall/internal/dial"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 // A copier copies one Prometheus.
@@ -113,7 +114,7 @@ func (c *copier) awaitScrapes(ctx context.Context) {
 	// What makes this fail is told by the copy, or by the comparison if only queries fail.
 	if seconds, _ := c.sourceNumber(ctx, "max(max_over_time(scrape_duration_seconds[10m]))", c.span.Hi); seconds > 0 {
 		longest := time.Duration(min(2*seconds+1, 120) * float64(time.Second))
-		_ = pause(ctx, time.Until(time.UnixMilli(c.span.Hi).Add(longest)))
+		pause.For(ctx, time.Until(time.UnixMilli(c.span.Hi).Add(longest)))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rollcall-tsdb/rollcall/internal/dial"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 // With these, a copy outlasts about two minutes in which either side is away.
@@ -40,17 +41,8 @@ func retry[T any](ctx context.Context, c *copier, try func() (T, error)) (T, err
 			return result, errors.New(dial.Explain(err).Error()) // An outer retry must not begin again.
 		}
 		c.note("%v; trying again in %v", dial.Explain(err), delay)
-		if err := pause(ctx, delay); err != nil {
-			return result, err
+		if !pause.For(ctx, delay) {
+			return result, ctx.Err()
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

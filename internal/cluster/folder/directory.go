@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/rollcall-tsdb/rollcall/internal/bucket"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 const (
@@ -152,20 +153,10 @@ func (f *Folder) replace(next directory) error {
 		case found.Owner != f.owner:
 			return f.fail(ErrFenced)
 		case version == f.version:
-			pause(ctx, retryPause) // another write is under way
+			pause.For(ctx, retryPause) // another write is under way
 		}
 		if f.version = version; found.Serial == next.Serial {
 			return nil
 		}
-	}
-}
-
-// pause reports whether a time has passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

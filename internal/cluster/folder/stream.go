@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 const (
@@ -73,7 +75,7 @@ func persist(ctx context.Context, attempt func(context.Context) error) error {
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("NATS has failed for %v: %w", streamPatience, err)
-		case !pause(ctx, retryPause):
+		case !pause.For(ctx, retryPause):
 			return context.Cause(ctx)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 const (
@@ -42,7 +44,7 @@ func (f *Folder) keepTidy() {
 		}
 		return f.delete(garbage)
 	}
-	for delay := tidyDelay; pause(f.ctx, delay); {
+	for delay := tidyDelay; pause.For(f.ctx, delay); {
 		select {
 		case <-f.wakeTidier:
 		default:
