@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"time"
 
@@ -56,13 +55,6 @@ func (p *parcel) seal(r requests) []byte {
 
 func appendNumber(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
 
-func appendFloats(dst []byte, values ...float64) []byte {
-	for _, v := range values {
-		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(v))
-	}
-	return dst
-}
-
 func (p *parcel) addSeries(s tsdb.Spelling) (number int) {
 	p.series = appendNumber(codec.AppendBytes(p.series, s.Set), s.Hashes)
 	p.seriesCount++
@@ -81,19 +73,12 @@ func (p *parcel) beginPending(series int, s *pending) {
 		number, p.ruleList = len(p.ruleList), append(p.ruleList, s.rule)
 		p.rules = binary.AppendVarint(codec.AppendBytes(p.rules, s.rule.fold.String()), int64(s.rule.remembers))
 	}
-	p.pending = appendFlag(appendNumber(appendNumber(p.pending, series), number), s.isRow)
-}
-
-func appendFlag(dst []byte, flag bool) []byte {
-	if flag {
-		return append(dst, 1)
-	}
-	return append(dst, 0)
+	p.pending = codec.AppendBool(appendNumber(appendNumber(p.pending, series), number), s.isRow)
 }
 
 func (p *parcel) addEvent(series int, s *pending, hashes []uint64) {
 	p.beginPending(series, s)
-	p.pending = s.key.Append(appendFloats(binary.AppendVarint(p.pending, s.t), s.v))
+	p.pending = s.key.Append(codec.AppendFloat64(binary.AppendVarint(p.pending, s.t), s.v))
 	for _, hash := range hashes {
 		p.pending = binary.LittleEndian.AppendUint64(p.pending, hash)
 	}
@@ -106,13 +91,13 @@ func (p *parcel) addCounter(idleSeries int, c *counterSample, wasWatched bool) {
 		w.key = c.witness.key
 	}
 	p.pending = c.idleKey.Append(binary.AppendVarint(appendNumber(p.pending, idleSeries), c.start))
-	p.pending = appendFlag(w.key.Append(p.pending), wasWatched)
+	p.pending = codec.AppendBool(w.key.Append(p.pending), wasWatched)
 }
 
 func (p *parcel) addRow(series int, s *pending, row *tsdb.Row) {
 	p.beginPending(series, s)
 	p.pending = binary.AppendVarint(binary.AppendVarint(p.pending, row.Start), row.End)
-	p.pending = appendNumber(appendFloats(p.pending, row.Count, row.Sum, row.Min, row.Max), len(row.Sketches))
+	p.pending = appendNumber(codec.AppendFloat64(p.pending, row.Count, row.Sum, row.Min, row.Max), len(row.Sketches))
 	for _, sketch := range row.Sketches {
 		p.pending = codec.AppendBytes(p.pending, sketch)
 	}

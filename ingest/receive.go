@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -140,23 +139,22 @@ func (rc *receiver) readRules(r *codec.Reader) {
 }
 
 func (rc *receiver) readPending(r *codec.Reader) {
-	float := func() float64 { return math.Float64frombits(r.Uint64()) }
 	for r.More() {
 		ref, ok := rc.series(r.Uvarint())
 		rule := r.Uvarint()
 		if rc.malformed = rc.malformed || !ok || rule >= uint64(len(rc.rules)); rc.malformed {
 			return
 		}
-		p := pending{rule: rc.rules[rule], ref: ref, isRow: r.Byte() != 0, hashes: int32(len(rc.hashes))}
+		p := pending{rule: rc.rules[rule], ref: ref, isRow: r.Bool(), hashes: int32(len(rc.hashes))}
 		isCounter := p.rule.fold.Kind == downsample.KindCounter
 		if p.isRow {
-			row := tsdb.Row{Start: r.Varint(), End: r.Varint(), Count: float(), Sum: float(), Min: float(), Max: float()}
+			row := tsdb.Row{Start: r.Varint(), End: r.Varint(), Count: r.Float64(), Sum: r.Float64(), Min: r.Float64(), Max: r.Float64()}
 			for n := r.Uvarint(); n > 0 && r.More(); n-- {
 				row.Sketches = append(row.Sketches, r.Bytes())
 			}
 			p.t, p.more, rc.rows, rc.malformed = row.End-1, int32(len(rc.rows)), append(rc.rows, row), isCounter
 		} else {
-			p.t, p.v, p.key = r.Varint(), float(), ledger.ReadKey(r)
+			p.t, p.v, p.key = r.Varint(), r.Float64(), ledger.ReadKey(r)
 			for range p.rule.fold.Unique {
 				rc.hashes = append(rc.hashes, r.Uint64())
 			}
@@ -179,7 +177,7 @@ func (rc *receiver) readCounter(r *codec.Reader, p *pending) {
 	p.ref = p.ref.Beside(idle)
 	c := counterSample{idle: idle.Beside(p.ref), start: r.Varint(), idleKey: ledger.ReadKey(r)}
 	// The witness is at its home. This one knows only the answer that was given there.
-	if key, wasWatched := ledger.ReadKey(r), r.Byte() != 0; key != (ledger.Key{}) {
+	if key, wasWatched := ledger.ReadKey(r), r.Bool(); key != (ledger.Key{}) {
 		if c.witness = (&witness{key: key}); wasWatched {
 			c.witness.unbroken = []stretch{{p.t - newborn, p.t}}
 		}

@@ -30,6 +30,11 @@ type Receipt struct {
 	Replaced []Period `json:"-"`
 }
 
+// Add counts in what another store has committed of the same import.
+func (r *Receipt) Add(part Receipt) {
+	r.Rows, r.Span = r.Rows+part.Rows, r.Span.Hull(part.Span)
+}
+
 // An EventFile is an imported file with events in it.
 type EventFile struct {
 	Digest string `json:"digest"`

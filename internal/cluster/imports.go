@@ -175,7 +175,7 @@ func (s *stage) Commit(context.Context) (tsdb.Receipt, error) {
 	}
 	receipt := outcomes[0].Receipt
 	for _, o := range outcomes[1:] {
-		receipt.Rows, receipt.Span = receipt.Rows+o.Receipt.Rows, receipt.Span.Hull(o.Receipt.Span)
+		receipt.Add(o.Receipt)
 	}
 	return receipt, nil
 }

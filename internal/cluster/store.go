@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
+	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 	"github.com/rollcall-tsdb/rollcall/tsdb/view"
 )
@@ -58,9 +59,9 @@ var askMetadata = newQuestion("metadata", byShard(func(_ context.Context, s *sha
 	return send(s.db.Metadata())
 }))
 
-// Metadata returns what is known of each metric family. All of it is in shard 0.
+// Metadata returns what is known of each metric family. All of it is in one shard.
 func (n *Node) Metadata(ctx context.Context) (map[string][]metadata.Metadata, error) {
-	return askMetadata.askOne(ctx, n, 0, nothing{})
+	return askMetadata.askOne(ctx, n, ingest.MetadataShard, nothing{})
 }
 
 type exemplarQuery struct {

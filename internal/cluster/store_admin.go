@@ -81,7 +81,7 @@ func commonReceipts(lists [][]tsdb.Receipt) []tsdb.Receipt {
 		for _, sum := range common {
 			if same := unmatched[key{sum.At, sum.Name}]; len(same) > 0 {
 				unmatched[key{sum.At, sum.Name}] = same[1:]
-				sum.Rows, sum.Span = sum.Rows+same[0].Rows, sum.Span.Hull(same[0].Span)
+				sum.Add(same[0])
 				sums = append(sums, sum)
 			}
 		}

@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 )
 
 // ErrCorrupt marks stored bytes that are not what was written.
@@ -75,6 +76,12 @@ func (r *Reader) Uint64() uint64 {
 	return v
 }
 
+// Float64 reads what AppendFloat64 wrote.
+func (r *Reader) Float64() float64 { return math.Float64frombits(r.Uint64()) }
+
+// Bool reads what AppendBool wrote.
+func (r *Reader) Bool() bool { return r.Byte() != 0 }
+
 // Take reads n bytes, which alias the source.
 func (r *Reader) Take(n uint64) []byte {
 	if n > uint64(len(r.rest)) {
@@ -92,6 +99,22 @@ func (r *Reader) Bytes() []byte { return r.Take(r.Uvarint()) }
 // AppendBytes appends b to dst, led by its length.
 func AppendBytes[T string | []byte](dst []byte, b T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// AppendFloat64 appends the eight little-endian bytes of each value to dst.
+func AppendFloat64(dst []byte, values ...float64) []byte {
+	for _, v := range values {
+		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(v))
+	}
+	return dst
+}
+
+// AppendBool appends one byte to dst.
+func AppendBool(dst []byte, b bool) []byte {
+	if b {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
 }
 
 // Zigzag maps integers near zero to small unsigned ones.

@@ -1,9 +1,6 @@
 package raw
 
 import (
-	"encoding/binary"
-	"math"
-
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
 )
@@ -39,9 +36,7 @@ func RowOf(r *downsample.Rollup, i int, width int64, events bool) Row {
 // event's note is 8 bytes a hash, so a row's is padded where it would be mistaken for one.
 func (row *Row) AppendNote(dst []byte) []byte {
 	start := len(dst)
-	for _, v := range [...]float64{row.Count, row.Min, row.Max} {
-		dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(v))
-	}
+	dst = codec.AppendFloat64(dst, row.Count, row.Min, row.Max)
 	for _, sketch := range row.Sketches {
 		dst = codec.AppendBytes(dst, sketch)
 	}
@@ -59,7 +54,7 @@ func AppendNotedRow(dst *downsample.Rollup, t int64, sum float64, note []byte) e
 	r := codec.NewReader(note)
 	var values [downsample.NumColumns]float64
 	for _, c := range [...]downsample.Column{downsample.Count, downsample.Min, downsample.Max} {
-		values[c] = math.Float64frombits(r.Uint64())
+		values[c] = r.Float64()
 	}
 	values[downsample.Sum] = sum
 	dst.FirstT, dst.LastT = append(dst.FirstT, t), append(dst.LastT, t)
