@@ -8,12 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/ingest"
 	"github.com/rollcall-tsdb/rollcall/ingest/imports"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
-	"github.com/rollcall-tsdb/rollcall/tsdb/raw"
 )
 
 // An import is one long call, during which each shard has a tsdb.Import. In each round the
@@ -248,38 +246,4 @@ func (imp *shardImport) take(ctx context.Context, s *shard, step importStep) (o 
 		o.Receipt, err = imp.CommitWith(ctx, step.Periods, step.At)
 	}
 	return o, err
-}
-
-// A rolledSeries is a tsdb.Rolled without what gob would change: an empty list in a fold, and -0 in a histogram.
-type rolledSeries struct {
-	Labels     []tsdb.Label
-	Fold       string
-	Rolled     tsdb.Rolled
-	Histograms [][]byte
-}
-
-func packRolled(ls []tsdb.Label, r *tsdb.Rolled) (_ *rolledSeries, err error) {
-	s := &rolledSeries{Labels: ls, Rolled: *r, Histograms: make([][]byte, len(r.Thinned.H))}
-	if s.Rolled.Fold, s.Rolled.Thinned.H = nil, nil; r.Fold != nil {
-		s.Fold = r.Fold.String()
-	}
-	for i := 0; i < len(s.Histograms) && err == nil; i++ {
-		if h := r.Thinned.H[i]; !h.IsZero() {
-			s.Histograms[i], err = h.Marshal()
-		}
-	}
-	return s, err
-}
-
-func (s *rolledSeries) unpack() (r *tsdb.Rolled, err error) {
-	if r = &s.Rolled; s.Fold != "" {
-		r.Fold, err = downsample.ParseFold(s.Fold)
-	}
-	r.Thinned.H = make([]raw.Histogram, len(s.Histograms))
-	for i := 0; i < len(s.Histograms) && err == nil; i++ {
-		if len(s.Histograms[i]) > 0 {
-			r.Thinned.H[i], err = raw.UnmarshalHistogram(s.Histograms[i])
-		}
-	}
-	return r, err
 }

@@ -1,10 +1,8 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/prometheus/model/exemplar"
@@ -23,35 +21,6 @@ import (
 
 // nothing is a question or an answer that says no more than its topic.
 type nothing = struct{}
-
-// compileMatchers gives matchers back their regular expressions, which gob leaves out.
-func compileMatchers(selectors ...[]*labels.Matcher) (err error) {
-	for _, matchers := range selectors {
-		for i, m := range matchers {
-			if matchers[i], err = labels.NewMatcher(m.Type, m.Name, m.Value); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// labelList is labels in a form that gob can carry.
-type labelList []labels.Label
-
-func listLabels(ls labels.Labels) (list labelList) {
-	ls.Range(func(l labels.Label) { list = append(list, l) })
-	return list
-}
-
-func (l labelList) labels() labels.Labels { return labels.New(l...) }
-
-// compare orders as labels.Compare does.
-func (l labelList) compare(other labelList) int {
-	return slices.CompareFunc(l, other, func(a, b labels.Label) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Value, b.Value))
-	})
-}
 
 type families = map[string][]metadata.Metadata
 
