@@ -32,39 +32,56 @@ func (s *histogramSum) add(series points, steps int) (grown int) {
 }
 
 func (s *histogramSum) addAt(step int, h *histogram.FloatHistogram) (grown int) {
-	sum := s.steps[step]
+	sum, before := s.steps[step], 0
+	if sum == nil {
+		sum = &histogram.FloatHistogram{CounterResetHint: histogram.GaugeType, Schema: h.Schema, ZeroThreshold: h.ZeroThreshold, CustomValues: h.CustomValues}
+		s.steps[step] = sum
+	} else {
+		before = sum.Size()
+	}
 	switch {
-	case h.CounterResetHint != histogram.GaugeType:
+	case h.CounterResetHint != histogram.GaugeType || sum.ZeroThreshold != h.ZeroThreshold || !downsample.Identical(sum.CustomValues, h.CustomValues):
 		s.unusual = true
-	case sum == nil:
-		s.steps[step] = h.Copy()
-		return h.Size()
-	case sum.ZeroThreshold != h.ZeroThreshold || !downsample.Identical(sum.CustomValues, h.CustomValues):
-		s.unusual = true
-	case sum.Schema == h.Schema && addWithin(sum, h):
+	case sum.Schema == h.Schema && len(h.NegativeBuckets) == 0 && stretchOver(sum, h.PositiveSpans):
+		addWithin(sum, h)
 	default:
-		before := sum.Size()
 		_, _, _, err := sum.Add(h)
 		s.unusual = s.unusual || err != nil
-		return max(0, sum.Size()-before)
 	}
-	return 0
+	return max(0, sum.Size()-before)
 }
 
-// addWithin adds h if its buckets are all positive and lie in one span of the sum's, as they soon do.
-func addWithin(sum, h *histogram.FloatHistogram) bool {
-	if len(h.NegativeBuckets) > 0 || len(sum.PositiveSpans) != 1 || len(h.PositiveSpans) == 0 {
+// maxStretch bounds the buckets of a sum that keeps the empty ones too.
+const maxStretch = 512
+
+// stretchOver gives a sum one span of positive buckets that covers spans, if it can.
+func stretchOver(sum *histogram.FloatHistogram, spans []histogram.Span) bool {
+	if len(sum.PositiveSpans) > 1 || len(spans) == 0 {
 		return false
 	}
-	at := -int(sum.PositiveSpans[0].Offset)
-	end := at
-	for _, span := range h.PositiveSpans {
-		end += int(span.Offset) + int(span.Length)
+	lo, hi := int(spans[0].Offset), 0
+	for _, span := range spans {
+		hi += int(span.Offset) + int(span.Length)
 	}
-	if at+int(h.PositiveSpans[0].Offset) < 0 || end > len(sum.PositiveBuckets) {
+	first := lo
+	if len(sum.PositiveSpans) == 1 {
+		first = int(sum.PositiveSpans[0].Offset)
+	}
+	lo, hi = min(lo, first), max(hi, first+len(sum.PositiveBuckets))
+	if hi == lo || hi-lo > maxStretch {
 		return false
 	}
-	counts := h.PositiveBuckets
+	if hi-lo > len(sum.PositiveBuckets) {
+		wider := make([]float64, hi-lo)
+		copy(wider[first-lo:], sum.PositiveBuckets)
+		sum.PositiveSpans, sum.PositiveBuckets = []histogram.Span{{Offset: int32(lo), Length: uint32(hi - lo)}}, wider
+	}
+	return true
+}
+
+// addWithin adds h, whose buckets all lie in the sum's one span.
+func addWithin(sum, h *histogram.FloatHistogram) {
+	at, counts := -int(sum.PositiveSpans[0].Offset), h.PositiveBuckets
 	for _, span := range h.PositiveSpans {
 		at += int(span.Offset)
 		into := sum.PositiveBuckets[at:][:span.Length]
@@ -74,7 +91,6 @@ func addWithin(sum, h *histogram.FloatHistogram) bool {
 		at, counts = at+len(into), counts[len(into):]
 	}
 	sum.Count, sum.Sum, sum.ZeroCount = sum.Count+h.Count, sum.Sum+h.Sum, sum.ZeroCount+h.ZeroCount
-	return true
 }
 
 func (s *histogramSum) merge(o *histogramSum) {

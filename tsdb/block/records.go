@@ -27,9 +27,10 @@ const maxColumnLen = downsample.Day
 // An encoder makes records.
 type encoder struct {
 	codec.Encoder
-	ints      []int64
-	predicted []float64
-	part      []byte
+	ints       []int64
+	predicted  []float64
+	part       []byte
+	histograms raw.ColumnEncoder
 }
 
 func (e *encoder) appendTimes(dst []byte, times []int64) []byte {
@@ -43,7 +44,7 @@ func readTimes(dst []int64, r *codec.Reader) []int64 {
 }
 
 // appendSamples appends a record of samples up to its column of values. Its base lies so many IDs back, or with 0 there is none.
-func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64, baseBack uint32) ([]byte, error) {
+func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64, baseBack uint32) []byte {
 	flags := len(dst)
 	dst = binary.AppendUvarint(append(dst, 0), timesID)
 	if baseBack != 0 {
@@ -59,10 +60,7 @@ func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64, base
 		dst = codec.AppendBytes(dst, e.part)
 	}
 	if len(s.H) > 0 {
-		var err error
-		if e.part, err = raw.AppendHistograms(e.part[:0], s.H); err != nil {
-			return nil, err
-		}
+		e.part = e.histograms.Append(e.part[:0], s.H, &e.Encoder)
 		dst[flags] |= hasHistograms
 		dst = codec.AppendBytes(dst, e.part)
 	}
@@ -74,7 +72,7 @@ func (e *encoder) appendSamples(dst []byte, s *raw.Samples, timesID uint64, base
 		}
 		dst = codec.AppendBytes(dst, e.part)
 	}
-	return dst, nil
+	return dst
 }
 
 // A samplesRecord is a record of samples, taken apart but not decoded.
@@ -116,8 +114,7 @@ func (s *samplesRecord) decode(dst *raw.Samples, run downsample.Run, d *decoder)
 		}
 	}
 	if s.flags&hasHistograms != 0 {
-		dst.H = codec.Resize(dst.H, n)
-		if err := raw.DecodeHistograms(dst.H, s.histograms, run); err != nil {
+		if err := dst.DecodeHistograms(s.histograms, run, &d.Decoder); err != nil {
 			return err
 		}
 	}

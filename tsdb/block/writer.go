@@ -111,9 +111,9 @@ func (w *Writer) Begin(s Series) {
 }
 
 // AddSamples adds samples or exemplars. All of one day must come in one call.
-func (w *Writer) AddSamples(s *raw.Samples) error {
+func (w *Writer) AddSamples(s *raw.Samples) {
 	if s.Len() == 0 {
-		return nil
+		return
 	}
 	if !w.series.Exemplars {
 		w.roller.Samples(&w.hourly, s.T, s.V)
@@ -128,15 +128,12 @@ func (w *Writer) AddSamples(s *raw.Samples) error {
 	w.runs = downsample.AppendRuns(w.runs[:0], kept.T, downsample.Day)
 	for _, run := range w.runs {
 		day := kept.Slice(run)
-		if err := w.addDay(&day); err != nil {
-			return err
-		}
+		w.addDay(&day)
 	}
-	return nil
 }
 
 // addDay adds the samples of one day.
-func (w *Writer) addDay(s *raw.Samples) (err error) {
+func (w *Writer) addDay(s *raw.Samples) {
 	day, own := w.day(s.T[0]), candidate{id: uint32(len(w.ids))}
 	own.timesID = w.times.id(xxh3.Hash128(downsample.Bytes(s.T)), func() []byte {
 		w.record = w.appendTimes(w.record[:0], s.T)
@@ -152,9 +149,7 @@ func (w *Writer) addDay(s *raw.Samples) (err error) {
 			}
 		}
 	}
-	if w.record, err = w.appendSamples(w.record[:0], s, own.timesID, baseBack); err != nil {
-		return err
-	}
+	w.record = w.appendSamples(w.record[:0], s, own.timesID, baseBack)
 	column := len(w.record)
 	w.record = w.AppendFloats(w.record, values)
 	day.add(own.id, w.record)
@@ -162,7 +157,6 @@ func (w *Writer) addDay(s *raw.Samples) (err error) {
 		own.column = w.record[column:]
 		day.candidates.add(own)
 	}
-	return nil
 }
 
 // AddEvents adds fine rows of events. All of one day must come in one call.
@@ -272,10 +266,7 @@ func (w *Writer) writeRollups() error {
 
 	if thinned := w.thinned.Slice(unexpired.Run(w.thinned.T)); len(thinned.H) > 0 {
 		w.life.Traits |= raw.HasHistograms
-		var err error
-		if w.record, err = w.appendSamples(w.appendTimes(w.record[:0], thinned.T), &thinned, 0, 0); err != nil {
-			return err
-		}
+		w.record = w.appendSamples(w.appendTimes(w.record[:0], thinned.T), &thinned, 0, 0)
 		w.record = w.AppendFloats(w.record, thinned.V)
 		w.tables[tableThinned].add(uint32(len(w.ids)), w.record)
 	}

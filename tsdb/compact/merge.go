@@ -193,7 +193,8 @@ func (m *merger) copyDay(w *block.Writer, series int, day downsample.Span) error
 		if err != nil {
 			return err
 		}
-		return w.AddSamples(samples)
+		w.AddSamples(samples)
+		return nil
 	}
 	m.rows.ResetFor(fold)
 	m.merged.ResetFor(fold)

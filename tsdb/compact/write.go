@@ -115,6 +115,7 @@ func (s Share) Seal(ctx context.Context, fs vfs.FS, id uint64) (block.Meta, erro
 		if err != nil {
 			return err
 		}
-		return cmp.Or(w.AddSamples(samples), w.End())
+		w.AddSamples(samples)
+		return w.End()
 	})
 }

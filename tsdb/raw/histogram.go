@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
-	"github.com/prometheus/prometheus/tsdb/chunkenc"
 
 	"github.com/rollcall-tsdb/rollcall/downsample"
 	"github.com/rollcall-tsdb/rollcall/tsdb/codec"
@@ -83,101 +82,6 @@ func UnmarshalHistogram(data []byte) (Histogram, error) {
 		return Histogram{Float: message.ToFloatHistogram()}, nil
 	}
 	return Histogram{Int: message.ToIntHistogram()}, nil
-}
-
-// A chunk is rewritten, and all its samples widened, whenever a bucket is added.
-// So it must stay short, and end early if its buckets keep moving.
-const (
-	maxChunkLen = 240
-	maxRecodes  = 6
-)
-
-// AppendHistograms appends a column of hs to dst, as Prometheus's chunks: each is
-// its encoding (byte) and its bytes, with positions in the column for times.
-func AppendHistograms(dst []byte, hs []Histogram) ([]byte, error) {
-	var (
-		chunk    chunkenc.Chunk
-		appender chunkenc.Appender
-		recodes  int
-		err      error
-	)
-	flush := func() {
-		if chunk != nil {
-			dst = codec.AppendBytes(append(dst, byte(chunk.Encoding())), chunk.Bytes())
-			chunk, recodes = nil, 0
-		}
-	}
-	for i, h := range hs {
-		if h.IsZero() {
-			flush()
-			continue
-		}
-		encoding := chunkenc.EncHistogram
-		if h.Int == nil {
-			encoding = chunkenc.EncFloatHistogram
-		}
-		if chunk == nil || chunk.Encoding() != encoding || chunk.NumSamples() >= maxChunkLen || recodes > maxRecodes {
-			flush()
-			if chunk, err = chunkenc.NewEmptyChunk(encoding); err != nil {
-				return nil, err
-			}
-			if appender, err = chunk.Appender(); err != nil {
-				return nil, err
-			}
-		}
-		var next chunkenc.Chunk
-		var recoded bool
-		if h.Int != nil {
-			next, recoded, appender, err = appender.AppendHistogram(nil, 0, int64(i), h.Int, false)
-		} else {
-			next, recoded, appender, err = appender.AppendFloatHistogram(nil, 0, int64(i), h.Float, false)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if next != nil {
-			if recodes++; !recoded {
-				flush()
-			}
-			chunk = next
-		}
-	}
-	flush()
-	return dst, nil
-}
-
-// DecodeHistograms fills dst[run] from a column of len(dst) histograms.
-func DecodeHistograms(dst []Histogram, column []byte, run downsample.Run) error {
-	clear(dst)
-	r := codec.NewReader(column)
-	for r.More() {
-		encoding, data := chunkenc.Encoding(r.Byte()), r.Bytes()
-		if err := r.Err(); err != nil {
-			return err
-		}
-		chunk, err := chunkenc.FromData(encoding, data)
-		if err != nil {
-			return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
-		}
-		it := chunk.Iterator(nil)
-		for kind := it.Next(); kind != chunkenc.ValNone && it.AtT() < int64(run.Hi); kind = it.Next() {
-			at := it.AtT()
-			if at+int64(chunk.NumSamples()) <= int64(run.Lo) {
-				break
-			}
-			switch {
-			case at < int64(run.Lo):
-			case kind == chunkenc.ValHistogram:
-				_, dst[at].Int = it.AtHistogram(nil)
-			default:
-				_, dst[at].Float = it.AtFloatHistogram(nil)
-			}
-		}
-		if err := it.Err(); err != nil {
-			return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
-		}
-	}
-	return nil
 }
 
 // RenewHints gives the histograms of a run the counter-reset hints that Prometheus would read
