@@ -74,12 +74,33 @@ func union(a, b []string) []string {
 	return append(append(both, a...), b...)
 }
 
-func (p *part) selectAlive(matchers []*labels.Matcher, span downsample.Span, whole bool) ([]uint32, error) {
-	ids, err := p.index.Select(matchers)
-	if whole {
-		return ids, err
+// wanted returns the series that match and have samples within a span. If they are
+// many, it returns a test for them instead: then nearly every pair's first series passes it.
+func (p *part) wanted(matchers []*labels.Matcher, span downsample.Span, whole bool) (few []uint32, many func(id uint32) bool, err error) {
+	many = func(uint32) bool { return true }
+	if !whole {
+		many = p.isAlive(span)
 	}
-	return p.alive(ids, span), err
+	if len(matchers) == 0 {
+		return nil, many, nil
+	}
+	ids, err := p.index.Select(matchers)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(ids) == p.index.Len():
+		return nil, many, nil
+	case 2*len(ids) < p.index.Len():
+		if !whole {
+			ids = p.alive(ids, span)
+		}
+		return ids, nil, nil
+	}
+	matches, isAlive := make([]bool, p.index.Len()), many
+	for _, id := range ids {
+		matches[id] = true
+	}
+	return nil, func(id uint32) bool { return int(id) < len(matches) && matches[id] && isAlive(id) }, nil
 }
 
 func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
@@ -96,14 +117,14 @@ func (p *part) isAlive(span downsample.Span) func(id uint32) bool {
 func (s *Snapshot) LabelNames(ctx context.Context, span downsample.Span, matchers ...*labels.Matcher) ([]string, error) {
 	matchers = s.heeded(matchers)
 	return s.collect(ctx, span, matchers, func(p *part, whole bool, _ []string) ([]string, error) {
-		switch {
-		case len(matchers) > 0:
-			ids, err := p.selectAlive(matchers, span, whole)
-			return p.index.Names(ids), err
-		case whole:
+		if whole && len(matchers) == 0 {
 			return p.index.NamesWhere(nil)
 		}
-		return p.index.NamesWhere(p.isAlive(span))
+		few, many, err := p.wanted(matchers, span, whole)
+		if many != nil {
+			return p.index.NamesWhere(many)
+		}
+		return p.index.Names(few), err
 	})
 }
 
@@ -115,15 +136,16 @@ func (s *Snapshot) LabelValues(ctx context.Context, span downsample.Span, name s
 		switch {
 		case name == index.KindLabel || p.index.HasOnly(name, known):
 			return nil, nil
-		case len(matchers) > 0:
-			ids, err := p.selectAlive(matchers, span, whole)
-			if err != nil {
-				return nil, err
-			}
-			return p.index.Values(name, ids)
-		case whole:
+		case whole && len(matchers) == 0:
 			return p.index.AllValues(name)
 		}
-		return p.index.ValuesWhere(name, p.isAlive(span))
+		few, many, err := p.wanted(matchers, span, whole)
+		switch {
+		case err != nil:
+			return nil, err
+		case many != nil:
+			return p.index.ValuesWhere(name, many)
+		}
+		return p.index.Values(name, few)
 	})
 }
