@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
-	"github.com/golang/snappy"
+	"github.com/klauspost/compress/s2"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
@@ -40,7 +41,7 @@ func (h *handler) sendSamples(ctx context.Context, out *output, queries []*promp
 	}
 	out.Header().Set("Content-Type", "application/x-protobuf")
 	out.Header().Set("Content-Encoding", "snappy")
-	_, err := out.Write(snappy.Encode(nil, r.message))
+	_, err := out.Write(s2.EncodeSnappy(nil, r.message))
 	return err
 }
 
@@ -113,5 +114,12 @@ func (r *response) claim() error {
 	}
 	more := min(len(r.message)+claimStep, r.limit) - r.claimed
 	r.claimed += more
-	return r.memory.Take(copiesOfMessage * more)
+	if err := r.memory.Take(copiesOfMessage * more); err != nil {
+		return err
+	}
+	if cap(r.message) < r.claimed {
+		// By itself a large slice grows a quarter at a time, and so is copied five times over.
+		r.message = slices.Grow(r.message, max(claimStep, len(r.message)*2/3))
+	}
+	return nil
 }
