@@ -168,6 +168,7 @@ func groupRows(rows []row, keep func(name string) bool) []rowGroup {
 	var groups []rowGroup
 	numbers := map[string]int{}
 	var b labels.ScratchBuilder
+	var kept labels.Labels
 	var key []byte
 	for _, r := range rows {
 		b.Reset()
@@ -176,11 +177,11 @@ func groupRows(rows []row, keep func(name string) bool) []rowGroup {
 				b.Add(l.Name, l.Value)
 			}
 		})
-		kept := b.Labels()
+		b.Overwrite(&kept)
 		key = kept.Bytes(key)
 		number, ok := numbers[string(key)]
 		if !ok {
-			number, groups = len(groups), append(groups, rowGroup{labels: kept})
+			number, groups = len(groups), append(groups, rowGroup{labels: kept.Copy()})
 			numbers[string(key)] = number
 		}
 		groups[number].rows = append(groups[number].rows, r)

@@ -147,16 +147,33 @@ func (p *planner) match(e *parser.BinaryExpr, left, right *table, apply func(a, 
 	}
 
 	for i, r := range t.rows {
-		for j, a := range r.values {
-			if b := matched[i].at(r.from + j); b == nil {
-				r.values[j] = absent
-			} else if !isAbsent(a) {
-				r.values[j] = apply(a, *b)
-			}
+		partner := matched[i]
+		from, to := max(r.from, partner.from), min(r.to(), partner.to())
+		if t.rows[i].points = (points{}); from < to {
+			t.rows[i].points = points{from: from, values: r.values[from-r.from : to-r.from]}
+			applyAlong(e.Op, apply, t.rows[i].values, partner.values[from-partner.from:])
 		}
 	}
 	t.dropEmpty()
 	return t, nil
+}
+
+// applyAlong sets each of left to an operator's value for it and its partner. The usual operators need no call.
+func applyAlong(op parser.ItemType, apply func(a, b float64) float64, left, right []float64) {
+	for j, b := range right[:len(left)] {
+		switch a := left[j]; {
+		case isAbsent(a) || isAbsent(b):
+			left[j] = absent
+		case op == parser.DIV:
+			left[j] = a / b
+		case op == parser.MUL:
+			left[j] = a * b
+		case op == parser.SUB:
+			left[j] = a - b
+		default:
+			left[j] = apply(a, b)
+		}
+	}
 }
 
 // signatureOf returns a function that gives the labels on which rows match. Its result is valid until its next call.
