@@ -68,7 +68,6 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	server.EvictProgram()
 	if c.Demo {
 		fmt.Printf("\nThe demo is ready, with a month of generated data. Open %s\n\n", s.URL())
 	}
