@@ -24,7 +24,7 @@ type gatherListener struct{ net.Listener }
 func (l gatherListener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if tcp, ok := c.(*net.TCPConn); ok {
-		return &gatherConn{TCPConn: tcp, frames: frameJoiner{src: tcp}}, err
+		return &gatherConn{TCPConn: tcp}, err
 	}
 	return c, err
 }
@@ -32,10 +32,7 @@ func (l gatherListener) Accept() (net.Conn, error) {
 type gatherConn struct {
 	*net.TCPConn
 	gathered *bytes.Buffer // nil unless gathering
-	frames   frameJoiner
 }
-
-func (c *gatherConn) Read(p []byte) (int, error) { return c.frames.Read(p) }
 
 func (c *gatherConn) Write(p []byte) (int, error) {
 	if c.gathered != nil {
