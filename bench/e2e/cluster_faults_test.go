@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/bench/internal/server"
 )
 
-var moreFaults = flag.Int("faults", 0, "how many random faults, harsher ones among them, a cluster meets after the usual")
+var faultRounds = flag.Int("fault-rounds", 0, "how many times a cluster meets all the faults, the harsher ones too, in place of the usual ones once")
 
 const (
 	// recoveryLimit is how long a client may go unserved.
@@ -65,9 +65,10 @@ func TestAClusterLosesNothingAndCountsNothingTwice(t *testing.T) {
 	o := &ordeal{Cluster: startCluster(t, trafficRules), rng: rand.New(rand.NewPCG(*seed, 0))}
 	o.traffic = startTraffic(t, o.Nodes)
 	o.awaitService(t)
-	faults, all := slices.Clone(usualFaults), slices.Concat(usualFaults, harsherFaults)
-	for len(faults) < len(usualFaults)+*moreFaults {
-		faults = append(faults, all[o.rng.IntN(len(all))])
+	faults := usualFaults
+	if *faultRounds > 0 {
+		faults = slices.Repeat(slices.Concat(usualFaults, harsherFaults), *faultRounds)
+		o.rng.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	}
 	for _, f := range faults {
 		if !t.Run(f.name, func(t *testing.T) { o.undergo(t, f) }) || t.Failed() {

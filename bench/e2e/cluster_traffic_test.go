@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,7 +159,7 @@ func postEvents(ctx context.Context, target string, body []byte, headers ...stri
 	case got.status == http.StatusNoContent:
 		return nil
 	case err != nil || got.status == http.StatusServiceUnavailable:
-		return errUnavailable
+		return fmt.Errorf("%w: %w", errUnavailable, cmp.Or(err, errors.New(got.String())))
 	}
 	return errors.New(got.String())
 }

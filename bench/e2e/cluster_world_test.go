@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -74,13 +72,9 @@ func inOneGo(set series.Set) write {
 	}
 }
 
-func posted(path string, body []byte) write {
+func events(params string, body []byte) write {
 	return func(ctx context.Context, base string) error {
-		got, err := exchange(ctx, base+path, body, "Content-Type", "application/json")
-		if err == nil && got.status >= http.StatusMultipleChoices {
-			err = errors.New(got.String())
-		}
-		return err
+		return postEvents(ctx, base+"/api/v1/events?"+params, body)
 	}
 }
 
@@ -152,23 +146,31 @@ func (w *world) counters() (set series.Set) {
 }
 
 func (w *world) histograms() write {
-	var all []string
+	var labels []load.Labels
+	var samples [][]load.Histogram
+	times := w.scrapeTimes()
 	for i := range 16 {
-		var samples []string
-		var counts [3]int
-		for _, at := range w.scrapeTimes() {
+		labels = append(labels, load.EncodeLabels(series.Labels{series.NameLabel: "latency", "instance": fleet.Instance(i % worldHosts), "url": fmt.Sprint(i, keptMark)}))
+		samples = append(samples, nil)
+		var counts [3]float64
+		for range times {
 			if w.IntN(200) == 0 {
 				clear(counts[:])
 			}
-			counts[w.IntN(3)] += w.IntN(9)
-			a, b, c := counts[0], counts[1], counts[2]
-			samples = append(samples, fmt.Sprintf(`{"timestamp":%d,"schema":%d,"countInt":%d,"sum":%d,"positiveSpans":[{"length":3}],"positiveDeltas":[%d,%d,%d]}`,
-				at, i%2, a+b+c, a+2*b+3*c, a, b-a, c-b))
+			counts[w.IntN(3)] += float64(w.IntN(9))
+			samples[i] = append(samples[i], load.Histogram{Schema: i % 2, Sum: counts[0] + 2*counts[1] + 3*counts[2], Counts: slices.Clone(counts[:])})
 		}
-		all = append(all, fmt.Sprintf(`{"labels":[{"name":"__name__","value":"latency"},{"name":"instance","value":%q},{"name":"url","value":"/%d"}],"histograms":[%s]}`,
-			fleet.Instance(i%worldHosts), i, strings.Join(samples, ",")))
 	}
-	return posted("/v1/write", []byte(`{"series":[`+strings.Join(all, ",")+`]}`))
+	return func(ctx context.Context, base string) error {
+		w := load.NewWriter(base)
+		defer w.Close()
+		for i := range labels {
+			for j, h := range samples[i] {
+				w.AddHistogram(ctx, labels[i], times[j], h)
+			}
+		}
+		return w.Flush(ctx)
+	}
 }
 
 func (w *world) pageViews(firstID, n int) write {
@@ -177,7 +179,7 @@ func (w *world) pageViews(firstID, n int) write {
 		body = fmt.Appendf(body, `{"timestamp":%d,"url":"%d%s","site":"s%d","userId":"%d%s","eventId":"e%d%[6]s","referrer":"r%[6]s"}`+"\n",
 			w.anyTime(), w.IntN(1+w.IntN(20)), keptMark, w.IntN(2), w.IntN(worldUsers), foldedMark, id)
 	}
-	return posted("/api/v1/events?metric=pageviews", body)
+	return events("metric=pageviews", body)
 }
 
 func (w *world) logins() write {
@@ -185,7 +187,7 @@ func (w *world) logins() write {
 	for range 2000 {
 		body = fmt.Appendf(body, `{"timestamp":%d,"url":"%d%s","userId":"%d%s","tries":%d}`+"\n", w.anyTime(), w.IntN(20), keptMark, w.IntN(3000), foldedMark, w.IntN(500))
 	}
-	return posted("/api/v1/events?metric=logins&value=tries", body)
+	return events("metric=logins&value=tries", body)
 }
 
 // corrections often meet at a time, in any order of versions.
@@ -260,7 +262,7 @@ func (w *world) leaf() string {
 	case 2:
 		return oneOf(w, "rate(", "increase(") + w.window("requests_total") + ")"
 	case 3:
-		return oneOf(w, "histogram_count(", "histogram_sum(") + oneOf(w, "rate(", "increase(", "last_over_time(") + w.window("latency") + "))"
+		return oneOf(w, "", "histogram_sum") + oneOf(w, "(rate(", "(increase(", "(last_over_time(") + w.window("latency") + "))"
 	}
 	return oneOf(w, strings.Fields(`rate( rate( increase( delta( irate( resets( changes( count_over_time( sum_over_time( avg_over_time(
 		min_over_time( max_over_time( last_over_time( present_over_time( absent_over_time( quantile_over_time(0.9,`)...) + w.window(plain...) + ")"
