@@ -32,9 +32,8 @@ type fault struct {
 var usualFaults = []fault{
 	{"a node is killed", (*ordeal).killNode, recoveryLimit},
 	{"the NATS leader is killed", (*ordeal).killNATSLeader, recoveryLimit},
-	{"S3 is killed", (*ordeal).killS3, recoveryLimit},
 	{"an owner is paused past its lease", (*ordeal).pauseOwner, recoveryLimit},
-	{"S3 is killed during compaction", (*ordeal).killS3DuringCompaction, recoveryLimit},
+	{"S3 is killed during compaction", (*ordeal).killS3, recoveryLimit},
 	{"a disk is wiped", (*ordeal).wipeDisk, recoveryLimit},
 	{"a node joins and another leaves", (*ordeal).replaceNode, handoverLimit},
 }
@@ -161,23 +160,19 @@ func (o *ordeal) killNATSLeader(t *testing.T) {
 	must(t, leader.Start(soon(t)))
 }
 
-// killS3 shows that nothing waits for the bucket while no shard moves.
+// killS3 cuts one compaction off, and asks for another. Writes, and queries of what is cached, go on without the bucket.
 func (o *ordeal) killS3(t *testing.T) {
-	o.S3.Kill()
-	o.awaitService(t)
-	must(t, o.S3.Start(soon(t)))
-	eventually(t, func() error { return o.anyNode().Compact(soon(t)) })
-}
-
-func (o *ordeal) killS3DuringCompaction(t *testing.T) {
 	during := o.compactMeanwhile(t, o.anyNode())
 	o.S3.Kill()
 	without := o.compactMeanwhile(t, o.anyNode())
 	time.Sleep(2 * time.Second)
+	o.awaitService(t)
 	must(t, o.S3.Start(soon(t)))
+	restarted := time.Now()
 	t.Logf("the compaction that was cut off gave: %.200v", during())
 	t.Logf("the one without S3 gave: %.200v", without())
 	eventually(t, func() error { return o.anyNode().Compact(soon(t)) })
+	t.Logf("one got through %.1f s after the restart, of which SeaweedFS takes no object for about 13", time.Since(restarted).Seconds())
 }
 
 // pauseOwner freezes a node in the middle of writes and of a compaction, which it goes on with as a former owner.
