@@ -172,7 +172,8 @@ func (o *ordeal) killS3(t *testing.T) {
 	t.Logf("the compaction that was cut off gave: %.200v", during())
 	t.Logf("the one without S3 gave: %.200v", without())
 	eventually(t, func() error { return o.anyNode().Compact(soon(t)) })
-	t.Logf("one got through %.1f s after the restart, of which SeaweedFS takes no object for about 13", time.Since(restarted).Seconds())
+	// SeaweedFS gives out no space in its first 15 seconds.
+	t.Logf("one got through %.1f s after the restart", time.Since(restarted).Seconds())
 }
 
 // pauseOwner freezes a node in the middle of writes and of a compaction, which it goes on with as a former owner.
