@@ -184,15 +184,21 @@ func (o *ordeal) pauseOwner(t *testing.T) {
 	compaction := o.compactMeanwhile(t, o.victim)
 	must(t, o.victim.Pause())
 	o.awaitService(t)
-	// These are the first that it reads when it wakes, with shards that lack what has been acknowledged since.
-	var waiting sync.WaitGroup
-	defer waiting.Wait()
+	// It wakes with shards that lack what has been acknowledged since, and is asked before NATS can tell it so.
+	for _, n := range o.NATS {
+		must(t, n.Pause())
+	}
+	must(t, o.victim.Resume())
+	var asking sync.WaitGroup
+	defer asking.Wait()
 	ctx := soon(t)
 	for _, f := range o.traffic.flows {
-		waiting.Go(func() { _ = o.traffic.check(ctx, o.victim, f) }) // An error is an honest answer.
+		asking.Go(func() { _ = o.traffic.check(ctx, o.victim, f) }) // An error is an honest answer.
 	}
-	time.Sleep(100 * time.Millisecond)
-	must(t, o.victim.Resume())
+	time.Sleep(500 * time.Millisecond)
+	for _, n := range o.NATS {
+		must(t, n.Resume())
+	}
 	t.Logf("its compaction gave: %.200v", compaction())
 	must(t, o.victim.Await(ctx, "word that its lease has ended", 50*time.Millisecond, func(context.Context) (bool, error) {
 		return strings.Count(o.victim.Log(), struckOff) > before, nil
