@@ -1,9 +1,9 @@
 package e2e
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -187,11 +187,9 @@ func requireNATSWantsAToken(t *testing.T, addr string) {
 	must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
 	_, err = conn.Write([]byte("CONNECT {}\r\nPING\r\n"))
 	must(t, err)
-	lines := bufio.NewScanner(conn)
-	for lines.Scan() && strings.HasPrefix(lines.Text(), "INFO") {
-	}
-	if !strings.Contains(lines.Text(), "Authorization Violation") {
-		t.Errorf("NATS answers a client without the token with %q (%v)", lines.Text(), lines.Err())
+	// It hangs up on a stranger.
+	if said, err := io.ReadAll(conn); !strings.Contains(string(said), "Authorization Violation") {
+		t.Errorf("NATS answers a client without the token with %q (%v)", said, err)
 	}
 }
 

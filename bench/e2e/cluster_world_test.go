@@ -227,12 +227,12 @@ func (w *world) fixedRequests() []promapi.Request {
 // when returns a way to ask for expressions at random times.
 func (w *world) when() func(expr string) promapi.Request {
 	step := oneOf(w, 0, time.Minute, 17*time.Minute, time.Hour, time.Hour, 24*time.Hour)
-	from, steps := time.UnixMilli(w.anyTime()).Truncate(oneOf(w, time.Millisecond, time.Hour)), time.Duration(w.IntN(40))
+	from, steps := time.UnixMilli(w.anyTime()).Truncate(oneOf(w, time.Millisecond, time.Hour)), w.IntN(40)
 	return func(expr string) promapi.Request {
 		if step == 0 {
 			return promapi.Instant(expr, from)
 		}
-		return promapi.Range(expr, from, from.Add(steps*step), step)
+		return promapi.Range(expr, from, from.Add(time.Duration(steps)*step), step)
 	}
 }
 
