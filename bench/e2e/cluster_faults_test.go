@@ -183,7 +183,11 @@ func (o *ordeal) pauseOwner(t *testing.T) {
 	before := strings.Count(o.victim.Log(), struckOff)
 	compaction := o.compactMeanwhile(t, o.victim)
 	must(t, o.victim.Pause())
-	o.awaitService(t)
+	samples := o.traffic.flows[0]
+	mayHave := samples.begun.Load()
+	for o.awaitService(t); samples.acknowledged.Load() <= mayHave; {
+		o.awaitService(t)
+	}
 	// It wakes with shards that lack what has been acknowledged since, and is asked before NATS can tell it so.
 	for _, n := range o.NATS {
 		must(t, n.Pause())
