@@ -172,7 +172,7 @@ func (o *ordeal) killS3(t *testing.T) {
 	t.Logf("the compaction that was cut off gave: %.200v", during())
 	t.Logf("the one without S3 gave: %.200v", without())
 	eventually(t, func() error { return o.anyNode().Compact(soon(t)) })
-	// SeaweedFS gives out no space in its first 15 seconds.
+	// Most of this is SeaweedFS's warming up.
 	t.Logf("one got through %.1f s after the restart", time.Since(restarted).Seconds())
 }
 

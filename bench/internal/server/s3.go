@@ -50,7 +50,7 @@ func (s *S3) ClientEnv() []string {
 	return []string{"HOME=" + s.Dir, "AWS_ENDPOINT_URL=" + s.Endpoint(), "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=testsecret"}
 }
 
-// Start runs the server and waits until it answers.
+// Start runs the server and waits until it answers. It holds uploads back for its first 15 seconds.
 func (s *S3) Start(ctx context.Context) error {
 	args := []string{
 		"server", "-dir=data", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
@@ -72,7 +72,6 @@ func (s *S3) Start(ctx context.Context) error {
 	if err := s.awaitStart(ctx, every, http.MethodPost, "http://"+s.filer.http+"/buckets/"+Bucket+"/"); err != nil {
 		return err
 	}
-	// Unless its volumes are the first to be made, they take 15 seconds.
 	return s.awaitStart(ctx, every, http.MethodGet, "http://"+s.master.http+"/dir/assign?collection="+Bucket)
 }
 
