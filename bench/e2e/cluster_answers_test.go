@@ -51,8 +51,8 @@ func TestAClusterAnswersAsOneNodeDoes(t *testing.T) {
 
 	deliver(w.onTime)
 	deliver(w.late(0))
-	t.Run("as written", check)
 	requireFoldedValuesNowhere(t, tw.cluster, &tw.cluster.NATS[0].Process)
+	t.Run("as written", check)
 	compact()
 	t.Run("compacted", check)
 	deliver(w.late(1))
