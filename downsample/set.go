@@ -23,9 +23,6 @@ func (s *Set) Reset() {
 	s.sketch.Reset()
 }
 
-// Size returns the bytes that the set holds.
-func (s *Set) Size() int { return 8*cap(s.hashes) + s.sketch.Size() }
-
 // Add adds a hash.
 func (s *Set) Add(hash uint64) {
 	if s.estimated {

@@ -53,14 +53,32 @@ func (c Client) httpClient() (*http.Client, error) {
 	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true}}, err
 }
 
-// Get returns the body of a successful answer, which the caller must close.
-func (c Client) Get(ctx context.Context, path string, parameters url.Values) (io.ReadCloser, error) {
-	return c.send(ctx, http.MethodGet, path+"?"+parameters.Encode(), nil, http.Header{})
-}
-
 // Post returns the body of a successful answer, which the caller must close.
 func (c Client) Post(ctx context.Context, path string, header http.Header, body []byte) (io.ReadCloser, error) {
-	return c.send(ctx, http.MethodPost, path, body, header)
+	if !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://") {
+		return nil, errors.New("--url must begin with http:// or https://")
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("--url: %w", errors.Unwrap(err))
+	}
+	if r.Header = header; c.Secret() != "" {
+		r.Header.Set("Authorization", "Bearer "+c.Secret())
+	}
+	place := url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
+	sender, err := c.httpClient()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := sender.Do(r)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach %s: %w", &place, errors.Unwrap(err))
+	}
+	if reply.StatusCode != http.StatusOK {
+		defer reply.Body.Close()
+		return nil, fmt.Errorf("%s answered %s: %s", &place, reply.Status, cause(reply.Body))
+	}
+	return reply.Body, nil
 }
 
 // Call posts a body, and decodes the answer from JSON.
@@ -83,33 +101,6 @@ func Unreadable(path string, err error) error {
 		return fmt.Errorf("the answer from %s broke off; the server's log may say why", path)
 	}
 	return fmt.Errorf("read the answer from %s: %w", path, err)
-}
-
-func (c Client) send(ctx context.Context, method, target string, body []byte, header http.Header) (io.ReadCloser, error) {
-	if !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://") {
-		return nil, errors.New("--url must begin with http:// or https://")
-	}
-	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+target, bytes.NewReader(body))
-	if err != nil {
-		return nil, fmt.Errorf("--url: %w", errors.Unwrap(err))
-	}
-	if r.Header = header; c.Secret() != "" {
-		r.Header.Set("Authorization", "Bearer "+c.Secret())
-	}
-	place := url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path}
-	sender, err := c.httpClient()
-	if err != nil {
-		return nil, err
-	}
-	reply, err := sender.Do(r)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w", &place, errors.Unwrap(err))
-	}
-	if reply.StatusCode != http.StatusOK {
-		defer reply.Body.Close()
-		return nil, fmt.Errorf("%s answered %s: %s", &place, reply.Status, cause(reply.Body))
-	}
-	return reply.Body, nil
 }
 
 // cause returns the message of a failure, which is in an envelope or plain text.

@@ -111,7 +111,7 @@ func TestEachRouteNeedsItsScope(t *testing.T) {
 		conn.Close()
 	}
 
-	must(client.Client{URL: main, Token: "sesame-read\n"}.Get(t.Context(), "/api/v1/labels", nil)).Close()
+	must(client.Client{URL: main, Token: "sesame-read\n"}.Post(t.Context(), "/api/v1/labels", http.Header{}, nil)).Close()
 
 	s.mustReload("") // revoking every token opens nothing
 	s.send(http.MethodGet, main+"/api/v1/labels", nil, bearer("sesame-read")...).expect(http.StatusUnauthorized)
@@ -221,7 +221,7 @@ func TestTLSServesEveryProtocolAndFollowsReloads(t *testing.T) {
 	s := startWithOptions(t, opts)
 	trusts := func(c client.Client) bool {
 		c.URL = "https://" + s.Addr()
-		body, err := c.Get(t.Context(), "/api/v1/labels", nil)
+		body, err := c.Post(t.Context(), "/api/v1/labels", http.Header{}, nil)
 		if _, distrust := errors.AsType[*tls.CertificateVerificationError](err); distrust {
 			return false
 		}
