@@ -12,8 +12,9 @@
 //
 // The subpackages hold the generated code (rollcallv1) and what runs it (rpc), the
 // JSON encoding of the Prometheus API (promjson), the remote read protocol
-// (remoteread), the document of stored rows (rollups), the trial of a configuration
-// (dryrun) and the rules for who may ask (access).
+// (remoteread), the document of stored rows (rollups), the messages of an export
+// (pieces), the trial of a configuration (dryrun), the rules for who may ask (access)
+// and the built web page (web).
 package api
 
 import (

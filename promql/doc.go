@@ -17,5 +17,6 @@
 // In a cluster the planner is the same, and only its source differs (source.go). The
 // owners of the shards run the scans, and send what the scan's workers would hand in:
 // accumulators and sketches for each group, and series only where nothing aggregates
-// them. The asked node's side begins in cluster.go, and an owner's in owner.go.
+// them. The asked node's side begins in cluster.go, and an owner's in owner.go. Each
+// cluster_*.go has both sides of some requests, and wire.go spells their fields.
 package promql

@@ -15,9 +15,8 @@ import (
 // so that a damaged record takes no other samples with it.
 // docs/file-format.md has the layout.
 
-// applyRecord adds the samples of a record, past its ledger entries, to a head.
-// When replaying, ids maps the
-// log's IDs to one more than those of the head's catalog; otherwise it is nil, as they are the same.
+// applyRecord adds the samples of a record, past its ledger entries, to a head. When replaying,
+// ids maps the log's IDs to one more than those of the head's catalog; otherwise it is nil, as they are the same.
 func applyRecord(h *head.Head, record []byte, ids *[]uint32) error {
 	samples := sampleReader{Reader: codec.NewReader(record)}
 	names, runs := codec.NewReader(samples.Bytes()), codec.NewReader(samples.Bytes())
