@@ -39,7 +39,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
-// Options holds what the API serves. Every field but Store is required.
+// Options holds what the API serves. Every field but Store and Ready is required.
 type Options struct {
 	// DB has the sketch key, and is what PromQL runs on. In a cluster it is empty.
 	DB *tsdb.DB
@@ -48,6 +48,8 @@ type Options struct {
 	Ingester *ingest.Ingester
 	// Stager begins imports; nil has them go into DB.
 	Stager imports.Stager
+	// Ready tells why a load balancer should send requests elsewhere.
+	Ready func() error
 	// Query limits queries. Its MaxMemory also limits a remote read.
 	Query    promql.Options
 	Build    Build
@@ -144,7 +146,7 @@ func (a *API) mainSurfaces() surfaces {
 	s.serveDiscovery()
 	web.Register(s.mux)
 	s.mux.Handle("GET /-/healthy", healthy)
-	s.mux.Handle("GET /-/ready", probe("Ready"))
+	s.mux.HandleFunc("GET /-/ready", a.ready)
 	return s
 }
 
@@ -208,6 +210,16 @@ func (a *API) servePrometheusAPI(s surfaces) {
 }
 
 var healthy = probe("Healthy")
+
+func (a *API) ready(w http.ResponseWriter, r *http.Request) {
+	if a.opts.Ready != nil {
+		if err := a.opts.Ready(); err != nil {
+			http.Error(w, "Rollcall is not ready: "+err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+	}
+	probe("Ready")(w, r)
+}
 
 func probe(state string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "Rollcall is %s.\n", state) }

@@ -137,11 +137,15 @@ func inParallel[T any](items []T, do func(i int, item T) error) error {
 		return nil
 	}
 	errs := make([]error, len(items))
-	var running sync.WaitGroup
-	for i, item := range items[1:] {
-		running.Go(func() { errs[i+1] = do(i+1, item) })
+	run := func(i int) {
+		defer peer.Recover(&errs[i])
+		errs[i] = do(i, items[i])
 	}
-	errs[0] = do(0, items[0])
+	var running sync.WaitGroup
+	for i := 1; i < len(items); i++ {
+		running.Go(func() { run(i) })
+	}
+	run(0)
 	running.Wait()
 	return cmp.Or(errs...)
 }

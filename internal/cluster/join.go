@@ -62,7 +62,8 @@ type Options struct {
 // Join returns a node that is in the table of leases, and is opening the shards that fall
 // to it. The first node founds the cluster. The caller must have it leave, and then close its front.
 func Join(ctx context.Context, opts Options) (*Node, error) {
-	n := &Node{opts: opts, shards: map[int]*shard{}}
+	opts.Term = cmp.Or(opts.Term, defaultTerm)
+	n := &Node{opts: opts, shards: map[int]*shard{}, failed: make(chan error, 1)}
 	n.life, n.endLife = context.WithCancelCause(context.Background())
 	n.settings.Store(&opts.Settings)
 	if err := n.join(ctx); err != nil {
@@ -109,11 +110,13 @@ func (n *Node) join(ctx context.Context) (err error) {
 		return err
 	}
 	n.registerMetrics()
+	address := n.address()
 	keeper, err := lease.Join(ctx, lease.Options{
-		Register: lease.In(leases, n.shardCount), Address: n.address(), Settings: func() string { return n.settings.Load().digest() },
-		Term: cmp.Or(opts.Term, defaultTerm), Own: n.own, Changed: n.follow, Logger: opts.Logger,
+		Register: lease.In(leases, n.shardCount), Address: address, Settings: func() string { return n.settings.Load().digest() },
+		IsUnfit: n.isUnfit.Load, Term: opts.Term, Own: n.own, Changed: n.follow, Logger: opts.Logger,
 	})
 	if err == nil {
+		opts.Logger.Info("joined the cluster", "address", address)
 		n.running.Go(func() { keeper.Run(n.life) })
 	}
 	return err
@@ -149,6 +152,7 @@ func (n *Node) connect() (err error) {
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			n.opts.Logger.Warn("NATS reports an error", "err", err)
 		}),
+		nats.ClosedHandler(n.shutOut), nats.NoCallbacksAfterClientClose(),
 	}
 	if file := n.opts.NATSCredentialsFile; file != "" {
 		options = append(options, nats.UserCredentials(file))
@@ -178,24 +182,11 @@ func (n *Node) warnUnlessSynced(ctx context.Context) {
 	switch unsynced, known := folder.CheckSync(ctx, n.jetStream.Conn(), n.opts.NATSMonitors); {
 	case len(unsynced) > 0:
 		n.opts.Logger.Warn("NATS does not sync each write, so "+risk+": set sync_interval to always in its jetstream block", "servers", unsynced)
+	case !known && len(n.opts.NATSMonitors) > 0:
+		n.opts.Logger.Warn("cannot tell whether NATS syncs each write, since not all of cluster.nats_monitors answer")
 	case !known:
 		n.opts.Logger.Info("cannot tell whether NATS syncs each write; cluster.nats_monitors lets it be checked")
 	}
-}
-
-// address is where the other nodes reach this one. Of all the machine's addresses, that is the one from which it reaches NATS.
-func (n *Node) address() string {
-	if n.opts.Advertise != "" {
-		return n.opts.Advertise
-	}
-	host, port, _ := net.SplitHostPort(n.opts.Listener.Addr().String())
-	outward, _, _ := net.SplitHostPort(n.jetStream.Conn().LocalAddr())
-	if net.ParseIP(host).IsUnspecified() {
-		host = outward
-	} else if net.ParseIP(host).IsLoopback() && !net.ParseIP(outward).IsLoopback() {
-		n.opts.Logger.Warn("this node takes calls on loopback only, so nodes on other machines cannot reach its shards; see --cluster-listen")
-	}
-	return net.JoinHostPort(host, port)
 }
 
 var errLeaving = fmt.Errorf("%w: the server is stopping", tsdb.ErrUnavailable)

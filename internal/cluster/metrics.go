@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -12,7 +14,9 @@ func (n *Node) registerMetrics() {
 	}
 	gauge("nodes", "Nodes in the table of leases.", func() int { return len(n.view.Load().Nodes) })
 	gauge("shards", "Shards of the whole cluster.", n.Count)
-	gauge("shards_owned", "Shards that this node has open.", func() int { return len(n.openShards()) })
+	gauge("shards_owned", "Shards that this node has open, under a lease that holds.", func() int {
+		return len(slices.DeleteFunc(n.openShards(), func(s *shard) bool { return !s.holds() }))
+	})
 	gauge("shards_unowned", "Shards whose lease no node has.", func() int { return len(n.view.Load().Shards("")) })
 	gauge("configurations", "Different sets of rules and retention among the nodes.", func() int { return n.view.Load().Configurations() })
 	n.opts.Registerer.MustRegister(shardCollector{n})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -33,6 +34,8 @@ type Node struct {
 	view     atomic.Pointer[ownership]
 	settings atomic.Pointer[Settings]
 	engine   atomic.Pointer[promql.Engine] // see queryEngine
+	isUnfit  atomic.Bool
+	failed   chan error
 
 	life    context.Context
 	endLife context.CancelCauseFunc
@@ -51,11 +54,12 @@ type ownership struct {
 	lease.Table
 	session string
 	owned   int
+	seenAt  time.Time
 }
 
 // follow takes note of a new table.
 func (n *Node) follow(table lease.Table, session string) {
-	next := &ownership{table, session, len(table.Shards(session))}
+	next := &ownership{table, session, len(table.Shards(session)), time.Now()}
 	last := n.view.Swap(next)
 	var addresses []string
 	for _, node := range table.Nodes {

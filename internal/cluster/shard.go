@@ -37,7 +37,8 @@ type shard struct {
 	calls   sync.WaitGroup
 }
 
-// own keeps a shard open until its lease ends. Whatever goes wrong with it, the cure is to open it again.
+// own keeps a shard open until its lease ends. Whatever goes wrong with it, the cure is to open it again,
+// on another node if the fault is this one's.
 func (n *Node) own(tenure context.Context, number int, holds func() bool) {
 	logger, told := n.opts.Logger.With("shard", number), ""
 	for ; tenure.Err() == nil; _ = pause(tenure, reopenDelay) {
@@ -49,6 +50,8 @@ func (n *Node) own(tenure context.Context, number int, holds func() bool) {
 		if err := n.openShard(tenure, s, logger); err == nil {
 			n.serveShard(tenure, s, logger)
 			told = ""
+		} else if n.findsItselfUnfit(tenure) {
+			return
 		} else if tenure.Err() == nil && err.Error() != told {
 			logger.Error("cannot open a shard, and will keep trying", "err", err)
 			told = err.Error()

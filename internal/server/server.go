@@ -109,11 +109,16 @@ func (s *Server) OpenTSDBAddr() string {
 	return s.putPort.listener.Addr().String()
 }
 
-// Run serves until ctx ends or a listener fails, and then stops the server.
+// Run serves until ctx ends or a listener or the node fails, and then stops the server.
 func (s *Server) Run(ctx context.Context) error {
 	var err error
+	var nodeFailed <-chan error
+	if s.node != nil {
+		nodeFailed = s.node.Failed()
+	}
 	select {
 	case <-ctx.Done():
+	case err = <-nodeFailed:
 	case err = <-s.failed:
 	}
 	s.opts.Logger.Info("stopping")
@@ -149,7 +154,7 @@ func (s *Server) open(ctx context.Context) error {
 	if settings.Cluster == nil {
 		err = s.openStore(key, registry)
 	} else if err = s.joinCluster(ctx, key, registry); err == nil {
-		served.Store, served.Stager = s.node, s.node.BeginImport
+		served.Store, served.Stager, served.Ready = s.node, s.node.BeginImport, s.node.Ready
 	}
 	if err != nil {
 		return err

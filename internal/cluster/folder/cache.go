@@ -105,6 +105,13 @@ func (c *Cache) register(metrics promauto.Factory) {
 	gauge("held_bytes", "Bytes in the cache that cannot be dropped: indexes, logs to replay and files to upload.", func() int64 { return c.held })
 }
 
+// CheckDisk fails unless the disk takes a chunk.
+func (c *Cache) CheckDisk() error {
+	const key = "check"
+	defer c.forget(key)
+	return c.add(chunkID{key: key}, make([]byte, c.chunkSize), false)
+}
+
 func (c *Cache) newName() string { return fmt.Sprint(c.names.Add(1), cacheSuffix) }
 
 // read copies from an offset in a chunk, which is fetched if need be.

@@ -24,7 +24,7 @@ func (f *Folder) tidySoon() {
 // keepTidy gives back the space of what has been removed. With nothing to do, it makes no request.
 func (f *Folder) keepTidy() {
 	var swept bool
-	var trimmed uint64
+	trimmed := uint64(1) // Nothing lies before the first message.
 	tidy := func() error {
 		if !swept {
 			if err := f.findLeftovers(); err != nil {

@@ -33,9 +33,12 @@ type Options struct {
 	Address  string
 	// Settings gives the node's, as they are now.
 	Settings func() string
+	// IsUnfit tells whether the node should take no more shards just now.
+	IsUnfit func() bool
 	// Term must be the same on all nodes.
 	Term time.Duration
 	// Own runs for each shard that the node gets, and returns once it has closed it. The context's cause tells why it must.
+	// If it returns sooner, the shard is freed.
 	Own func(ctx context.Context, shard int, holds func() bool)
 	// Changed is called with each new table.
 	Changed func(t Table, session string)
@@ -187,7 +190,7 @@ func (k *Keeper) propose(table Table) Table {
 			next.strike(name)
 		}
 	}
-	next.Nodes[me] = Node{k.opts.Address, k.opts.Settings(), table.Nodes[me].Beat + 1}
+	next.Nodes[me] = Node{k.opts.Address, k.opts.Settings(), table.Nodes[me].Beat + 1, k.opts.IsUnfit()}
 	for shard, t := range k.tenures {
 		if t.closed.Load() && next.Owners[shard] == me {
 			next.Owners[shard] = ""

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,6 +36,7 @@ type world struct {
 type node struct {
 	*world
 	isCutOff bool
+	isUnfit  atomic.Bool
 	holds    map[int]func() bool
 	leave    func()
 }
@@ -97,6 +99,9 @@ func (n *node) Swap(ctx context.Context, t lease.Table, revision uint64) (_ uint
 }
 
 func (n *node) own(ctx context.Context, shard int, holds func() bool) {
+	if n.isUnfit.Load() {
+		return
+	}
 	n.locked(func() { n.holds[shard], n.opened = holds, n.opened+1 })
 	<-ctx.Done()
 	time.Sleep(time.Second)
@@ -110,7 +115,7 @@ func (w *world) join() *node {
 	var running sync.WaitGroup
 	running.Go(func() {
 		if keeper, err := lease.Join(ctx, lease.Options{
-			Register: n, Settings: func() string { return "" }, Term: term, Own: n.own,
+			Register: n, Settings: func() string { return "" }, IsUnfit: n.isUnfit.Load, Term: term, Own: n.own,
 			Changed: func(lease.Table, string) {}, Logger: slog.New(slog.DiscardHandler),
 		}); err == nil {
 			keeper.Run(ctx)
@@ -190,6 +195,27 @@ func TestAnOutageOfTheStoreMovesNoShard(t *testing.T) {
 		if w.expect(time.Second, 3, 4); w.opened > 0 {
 			t.Errorf("%d shards were opened again", w.opened)
 		}
+	})
+}
+
+func TestAnUnfitNodeKeepsWhatItHasAndTakesNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1)
+		first := w.join()
+		w.expect(time.Second, 7)
+		second := w.join()
+		w.expect(3*time.Second, 3, 4)
+		second.isUnfit.Store(true)
+		first.leave()
+		w.expect(term, 3)
+		w.join()
+		w.expect(time.Second, 3, 4)
+		w.join()
+		w.expect(3*time.Second, 2, 2, 3)
+		w.nodes[1].leave()
+		w.nodes[1].leave()
+		second.isUnfit.Store(false)
+		w.expect(time.Second, 7)
 	})
 }
 

@@ -31,6 +31,8 @@ type Node struct {
 	Settings string `json:"settings"`
 	// Beat rises with each renewal.
 	Beat uint64 `json:"beat"`
+	// IsUnfit is set while it cannot open shards. It keeps those that it has, and the others divide the rest.
+	IsUnfit bool `json:"unfit,omitempty"`
 }
 
 func (t Table) clone() Table {
@@ -71,9 +73,21 @@ func (t Table) share(session string) int {
 	for _, owner := range t.Owners {
 		counts[owner]++
 	}
-	ranked := slices.SortedFunc(maps.Keys(t.Nodes), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	share := len(t.Owners) / len(ranked)
-	if slices.Index(ranked, session) < len(t.Owners)%len(ranked) {
+	if t.Nodes[session].IsUnfit {
+		return counts[session]
+	}
+	var fit []string
+	rest := len(t.Owners)
+	for name, node := range t.Nodes {
+		if node.IsUnfit {
+			rest -= counts[name]
+		} else {
+			fit = append(fit, name)
+		}
+	}
+	slices.SortFunc(fit, func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	share := rest / len(fit)
+	if slices.Index(fit, session) < rest%len(fit) {
 		share++
 	}
 	return share

@@ -40,16 +40,20 @@ type Answer struct {
 	Until context.Context
 }
 
-// run ends only the call if it panics, as net/http would a request.
+// Recover, when deferred, makes an error of a panic. That then ends only its call, as net/http would a request.
+func Recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+	}
+}
+
 func (a Answer) run(s Stream) error {
 	ended := make(chan error, 1)
 	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				ended <- fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
-			}
-		}()
-		ended <- a.Serve(s)
+		var err error
+		defer func() { ended <- err }()
+		defer Recover(&err)
+		err = a.Serve(s)
 	}()
 	select {
 	case err := <-ended:
