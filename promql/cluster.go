@@ -165,15 +165,19 @@ func (c *cluster) ask(owners []*partner, r request, take taker) (notes annotatio
 	var taking sync.Mutex
 	var running sync.WaitGroup
 	endings := make([]ending, len(owners))
+	read := func(i int, message []byte) error {
+		taking.Lock()
+		defer taking.Unlock()
+		return endings[i].readUpTo(owners[i], reading(message), take)
+	}
 	for i, owner := range owners {
 		exchange := func() {
+			defer failOnPanic(c.end)
 			err := owner.Send(asked.out)
 			for err == nil && !endings[i].isRead {
 				var message []byte
 				if message, err = owner.Recv(); err == nil {
-					taking.Lock()
-					err = endings[i].readUpTo(owner, reading(message), take)
-					taking.Unlock()
+					err = read(i, message)
 				}
 			}
 			if errors.Is(err, io.EOF) {

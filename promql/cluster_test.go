@@ -251,6 +251,29 @@ func TestAnOwnerThatFailsAtAnyPointFailsTheQuery(t *testing.T) {
 	}
 }
 
+// faultyOwners panic when the first of them is heard.
+type faultyOwners struct{ Owners }
+
+type faultyStream struct{ Stream }
+
+func (faultyStream) Recv() ([]byte, error) { panic("a fault") }
+
+func (o faultyOwners) Converse(ctx context.Context) ([]Stream, error) {
+	streams, err := o.Owners.Converse(ctx)
+	streams[0] = faultyStream{streams[0]}
+	return streams, err
+}
+
+func TestAPanicOverOneOwnersReplyFailsOnlyTheQuery(t *testing.T) {
+	s := newStore(t)
+	s.addHosts(3)
+	engine, owners := s.cluster(Options{})
+	engine.opts.Owners = faultyOwners{owners}
+	if _, err := engine.Query(t.Context(), hourOf(everyRequest[0])); err == nil || !strings.Contains(err.Error(), "a fault") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAMissingShardIsAnError(t *testing.T) {
 	s := newStore(t)
 	s.addHosts(30)

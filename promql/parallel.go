@@ -13,6 +13,13 @@ import (
 // Waking another core and warming its buffers costs about this much, so smaller jobs stay on one.
 const worthSharing = 200 * time.Microsecond
 
+// failOnPanic is deferred by the goroutines of a query, so that a panic ends only that.
+func failOnPanic(fail context.CancelCauseFunc) {
+	if cause := recover(); cause != nil {
+		fail(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+	}
+}
+
 // parallel does jobs 0 to n-1, until one fails or ctx ends. It calls newWorker,
 // always on the calling goroutine, for each goroutine that takes part.
 func parallel(ctx context.Context, n int, newWorker func() func(job int) error) error {
@@ -29,11 +36,7 @@ func parallel(ctx context.Context, n int, newWorker func() func(job int) error) 
 
 	// work does jobs until none is left, or more returns false between turns.
 	work := func(do func(int) error, more func() bool) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				fail(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
-			}
-		}()
+		defer failOnPanic(fail)
 		for more() {
 			end := next.Add(turn)
 			if end-turn >= int64(n) {
