@@ -102,7 +102,7 @@ func TestAFailedReadIsNeverTakenForAWholeAnswer(t *testing.T) {
 		}
 	}()
 	// A sample takes two bits at least, so some of these have been sent.
-	failing(4 * sentBytes).serve(t.Context(), t, prompb.ReadRequest_STREAMED_XOR_CHUNKS)
+	failing(4*sentBytes).serve(t.Context(), t, prompb.ReadRequest_STREAMED_XOR_CHUNKS)
 }
 
 func TestStartTimesDoNotChangeTheChunkEncoding(t *testing.T) {
