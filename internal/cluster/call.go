@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 // A topic is the owner's side of a call. Its context ends with the call, or when one of the shards is closed.
@@ -61,18 +62,9 @@ func (n *Node) callBy(ctx context.Context, deadline time.Time, topic string, sha
 		case time.Now().After(deadline) || !errors.Is(failure, peer.ErrAway):
 			return nil, fmt.Errorf("shards %v of %d: %w", shards, n.shardCount, failure)
 		}
-		if err := pause(ctx, retryDelay); err != nil {
-			return nil, err
+		if !pause.For(ctx, retryDelay) {
+			return nil, context.Cause(ctx)
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
 	}
 }
 

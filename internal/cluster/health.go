@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 var errCutOff = errors.New("it cannot reach NATS, and so does not know who has the shards")
@@ -44,7 +46,7 @@ func (n *Node) findsItselfUnfit(ctx context.Context) bool {
 }
 
 func (n *Node) awaitFitness() {
-	for pause(n.life, reopenDelay) == nil {
+	for pause.For(n.life, reopenDelay) {
 		if n.checkFitness(n.life) == nil {
 			n.opts.Logger.Info("this node can open shards again")
 			n.isUnfit.Store(false)

@@ -22,6 +22,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/folder"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/lease"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -137,7 +138,7 @@ func (n *Node) persist(ctx context.Context, attempt func(context.Context) error)
 			n.opts.Logger.Warn("cannot join the cluster yet", "err", err)
 		}
 		failure = err
-		_ = pause(ctx, reopenDelay)
+		pause.For(ctx, reopenDelay)
 	}
 }
 

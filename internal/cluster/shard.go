@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/folder"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/lease"
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 	"github.com/rollcall-tsdb/rollcall/tsdb"
 )
 
@@ -41,7 +42,7 @@ type shard struct {
 // on another node if the fault is this one's.
 func (n *Node) own(tenure context.Context, number int, holds func() bool) {
 	logger, told := n.opts.Logger.With("shard", number), ""
-	for ; tenure.Err() == nil; _ = pause(tenure, reopenDelay) {
+	for ; tenure.Err() == nil; pause.For(tenure, reopenDelay) {
 		// Taking the folder without the lease would do no harm to the data, but would fence off its rightful owner.
 		if !holds() {
 			continue

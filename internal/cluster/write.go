@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollcall-tsdb/rollcall/internal/cluster/peer"
+	"github.com/rollcall-tsdb/rollcall/internal/pause"
 )
 
 // writePatience outlasts a dead node's lease, so that its senders see only a delay.
@@ -31,8 +32,8 @@ func (n *Node) Deliver(parcels [][]byte) ([][]byte, error) {
 		if !errors.Is(err, peer.ErrAway) || time.Now().After(deadline) {
 			return replies, err
 		}
-		if err := pause(n.life, retryDelay); err != nil {
-			return nil, err
+		if !pause.For(n.life, retryDelay) {
+			return nil, context.Cause(n.life)
 		}
 	}
 }
