@@ -40,7 +40,7 @@ type Answer struct {
 	Until context.Context
 }
 
-// Recover, when deferred, makes an error of a panic. That then ends only its call, as net/http would a request.
+// Recover is deferred, and makes an error of a panic. That then ends only its call, as net/http would a request.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
