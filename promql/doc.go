@@ -2,7 +2,7 @@
 //
 // Prometheus's own parser reads the query. The planner then walks it from the leaves
 // and computes what it knows how to: selectors, range functions, unique counts, and
-// the aggregations and arithmetic above them. Each result is a table, which takes the
+// the aggregations, operators, functions and subqueries above them. Each result is a table, which takes the
 // place of its subtree. Prometheus's engine evaluates whatever is left, on those
 // tables and on raw samples, so the planner is free to decline anything unusual, and
 // the engine is the oracle for everything that it does not decline.

@@ -53,6 +53,10 @@ func (s *scanner) steadyRate(k int, samples *raw.Samples, run downsample.Run) *h
 	h := &s.steady.results[k]
 	h.CounterResetHint, h.Schema, h.ZeroThreshold, h.CustomValues = histogram.GaugeType, last.Schema, last.ZeroThreshold, last.CustomValues
 	h.Count, h.Sum, h.ZeroCount = count*factor, (last.Sum-first.Sum)*factor, (float64(last.ZeroCount)-float64(first.ZeroCount))*factor
+	// The engine marks a selector of which only counts and sums are wanted.
+	if s.selector.SkipHistogramBuckets {
+		return h
+	}
 	h.PositiveSpans, h.PositiveBuckets = last.PositiveSpans, rises(h.PositiveBuckets, first.PositiveBuckets, last.PositiveBuckets, factor)
 	h.NegativeSpans, h.NegativeBuckets = last.NegativeSpans, rises(h.NegativeBuckets, first.NegativeBuckets, last.NegativeBuckets, factor)
 	if !s.steady.isReused {
