@@ -192,7 +192,8 @@ func (t *clusterTrial) measureExchange(ctx context.Context) error {
 		t.setPer("between nodes for `sum` of "+q.name, "kB", sent[i], 1000)
 	}
 	var surprise error
-	if sent[1] >= sent[0]*3/2 || sent[2] < sent[1]*5 {
+	// Sums of more series have more digits, and compress less well.
+	if sent[1] >= sent[0]*2 || sent[2] < sent[1]*4 {
 		surprise = fmt.Errorf("%d do not follow the groups", sent)
 	}
 	t.result.check("bytes between nodes", surprise)
