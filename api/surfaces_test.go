@@ -68,7 +68,8 @@ func TestNoRouteAnswersWithoutAToken(t *testing.T) {
 	if len(s.methods) < 30 {
 		t.Fatalf("only %d paths are listed", len(s.methods))
 	}
-	for path, methods := range s.methods {
+	for pattern, methods := range s.methods {
+		path := strings.TrimSuffix(pattern, "{$}")
 		for _, method := range append(methods, http.MethodOptions) {
 			if got := statusOf(t, server, method, path, ""); got != http.StatusUnauthorized {
 				t.Errorf("%s %s answers %d", method, path, got)

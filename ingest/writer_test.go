@@ -266,8 +266,13 @@ func TestWarmPathsDoNotAllocate(t *testing.T) {
 	for name, points := range map[string][]point{"known series": hostPoints(500), "events": viewPoints(500)} {
 		s := newSender(t, ingesttest.Open(t, eventRules()...).Ingester, ingest.RemoteWrite1)
 		s.send(points...)
-		if n := testing.AllocsPerRun(20, func() { s.push(points); s.writer.Reset() }); n != 0 {
-			t.Errorf("%s: %v allocations a batch", name, n)
+		// The count includes the store's background work, which can only add to it.
+		least := math.Inf(1)
+		for try := 0; try < 50 && least > 0; try++ {
+			least = min(least, testing.AllocsPerRun(20, func() { s.push(points); s.writer.Reset() }))
+		}
+		if least != 0 {
+			t.Errorf("%s: %v allocations a batch", name, least)
 		}
 	}
 }
