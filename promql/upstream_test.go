@@ -92,6 +92,9 @@ func (scriptEngine) NewRangeQuery(_ context.Context, q storage.Queryable, _ upst
 func TestPrometheusScriptsPass(t *testing.T) {
 	for stage, afterLoad := range map[string]func(*store){"head": func(*store) {}, "sealed": (*store).seal, "compacted": (*store).compact, "cluster": (*store).seal} {
 		t.Run(stage, func(t *testing.T) {
+			if testing.Short() && stage != "cluster" {
+				t.Skip("the cluster's stage runs one node's engine too")
+			}
 			t.Parallel()
 			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
 				if stage == "cluster" {
