@@ -90,11 +90,11 @@ func (scriptEngine) NewRangeQuery(_ context.Context, q storage.Queryable, _ upst
 }
 
 func TestPrometheusScriptsPass(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector, which the random queries give the same paths")
+	}
 	for stage, afterLoad := range map[string]func(*store){"head": func(*store) {}, "sealed": (*store).seal, "compacted": (*store).compact, "cluster": (*store).seal} {
 		t.Run(stage, func(t *testing.T) {
-			if testing.Short() && stage != "cluster" {
-				t.Skip("the cluster's stage runs one node's engine too")
-			}
 			t.Parallel()
 			promqltest.RunBuiltinTestsWithStorage(t, scriptEngine{}, func(t testing.TB) storage.Storage {
 				if stage == "cluster" {

@@ -32,6 +32,7 @@ func pageViews(t *testing.T) []prompb.TimeSeries {
 }
 
 func TestPageViewsAreCountedExactly(t *testing.T) {
+	skipIfShort(t)
 	hours := hoursAfter(time.Date(2015, 3, 24, 14, 0, 0, 0, time.UTC), 3)
 	byURL := table{`{url="/1"}`: "3 2 2", `{url="/2"}`: "2 2 _", `{url="/3"}`: "1 _ _"}
 	for name, c := range map[string]struct {

@@ -45,6 +45,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// skipIfShort is for tests with much data and one client, which are slow under the race detector and show it nothing new.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it has much data")
+	}
+}
+
 func options(t *testing.T, configuration string) Options {
 	return Options{
 		DataDir: t.TempDir(), Listen: "127.0.0.1:0", OpenTSDBListen: "127.0.0.1:0",

@@ -153,6 +153,7 @@ func TestTheLibraryCountsExportedSketchesAsQueriesDo(t *testing.T) {
 }
 
 func TestTwoStoresMergeToTheCountsOfOne(t *testing.T) {
+	skipIfShort(t)
 	for _, c := range []struct {
 		resolution string
 		exact      bool

@@ -184,6 +184,7 @@ func scrapedBy(replica, instance string, after, span time.Duration) (entries []p
 }
 
 func TestAPairIsStoredOnceThroughAFailover(t *testing.T) {
+	skipIfShort(t)
 	// The second sends each series' samples in one piece, as a sender does that catches up.
 	for name, span := range map[string]time.Duration{"scrape by scrape": 15 * time.Second, "in one piece": 10 * time.Minute} {
 		for protocol, send := range senders {

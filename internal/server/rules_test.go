@@ -189,6 +189,7 @@ func TestTheGreatestVersionWinsInAnyOrder(t *testing.T) {
 }
 
 func TestLateEventsJoinTheirRowsAndOutliveThem(t *testing.T) {
+	skipIfShort(t)
 	for _, exact := range []string{"false", "true"} {
 		byEveryProtocol(t, "rollups: [{match: visits, kind: event, unique: [user], exact: "+exact+"}]", func(s *instance, send func(...prompb.TimeSeries)) {
 			send(visitBy("ann", 0), visitBy("bob", time.Hour))

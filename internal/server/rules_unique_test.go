@@ -109,6 +109,7 @@ func TestEstimatesDependOnNeitherOrderNorCompaction(t *testing.T) {
 }
 
 func TestASmallCohortInALargeCrowdIsBoundedAndDoubtedUnlessExact(t *testing.T) {
+	skipIfShort(t)
 	for exact, size := range map[bool]int{false: 1_000_000, true: 50_000} {
 		s := start(t, fmt.Sprintf("rollups: [{match: visits, kind: event, unique: [user], granularity: 1h, exact: %t}]", exact))
 		crowd := rand.New(rand.NewPCG(1, 0)).Perm(size)
