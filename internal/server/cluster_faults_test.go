@@ -29,7 +29,6 @@ func (s *instance) awaitStatus(path string, status int) {
 }
 
 func TestANodeWithoutNATSIsNotReadyAndClaimsNoShards(t *testing.T) {
-	t.Parallel() // It mostly waits.
 	t.Parallel()
 	var settings natsserver.Options
 	nats := natstest.StartWith(t, func(o *natsserver.Options) { settings = *o })

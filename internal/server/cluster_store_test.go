@@ -52,7 +52,6 @@ func (c *site) failDirectory(shard int) (mend func()) {
 }
 
 func TestNothingAnswersOrDeletesWithoutAllShards(t *testing.T) {
-	t.Parallel() // It mostly waits.
 	t.Parallel()
 	c := newSite(t)
 	s := c.start("")
@@ -144,7 +143,6 @@ func TestAnImportThatFailsMidwayHasNoReceipt(t *testing.T) {
 }
 
 func TestAWaitForASealOutlastsAHandover(t *testing.T) {
-	t.Parallel() // It mostly waits.
 	t.Parallel()
 	c := newSite(t)
 	first := c.start("")
@@ -159,7 +157,6 @@ func TestAWaitForASealOutlastsAHandover(t *testing.T) {
 }
 
 func TestAnExportThatLosesAShardIsBrokenOff(t *testing.T) {
-	t.Parallel() // It mostly waits.
 	t.Parallel()
 	first, second := newSite(t).startTwo()
 	// It is more than the buffers between the owners and the client hold.
