@@ -36,15 +36,16 @@ func spellCounterRules(s Settings, inCluster bool) (counterRules []byte) {
 }
 
 // countGeneration returns a shard's generation under some counter rules.
-func (in *Ingester) countGeneration(counterRules []byte) (generation uint16) {
+func (in *Ingester) countGeneration(counterRules []byte) uint16 {
 	const lifetime = 20 * 365 * 24 * time.Hour
-	batch, digest := in.db.NewBatch(), xxh3.Hash(counterRules)
+	last, ok := in.db.Recall(generationKey)
+	digest, generation := xxh3.Hash(counterRules), uint16(last[1])
+	if ok && last[0] == digest || !ok && counterRules == nil {
+		return generation // A commit would first seal the logs that a new owner has replayed.
+	}
+	generation++
+	batch := in.db.NewBatch()
 	batch.Decide(func(l *ledger.Ledger) error {
-		last, ok := l.Get(generationKey)
-		if generation = uint16(last[1]); ok && last[0] == digest || !ok && counterRules == nil {
-			return nil
-		}
-		generation++
 		return l.Set(generationKey, ledger.Value{digest, uint64(generation)}, lifetime, math.MaxInt)
 	})
 	// It is in the log before any reading that carries it. A shard whose log fails is opened again.

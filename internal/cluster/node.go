@@ -116,7 +116,7 @@ func (n *Node) enter(numbers []int) ([]*shard, error) {
 func (n *Node) list(s *shard) {
 	for listed := false; !listed; {
 		settings := n.settings.Load()
-		s.configure(settings)
+		settings.Apply(s.db, s.ingester)
 		n.mu.Lock()
 		if listed = settings == n.settings.Load(); listed {
 			n.shards[s.number] = s

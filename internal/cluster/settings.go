@@ -16,8 +16,15 @@ type Settings struct {
 	Retention tsdb.Retention
 }
 
+// Apply puts the settings in force in one store, and the Ingester that writes to it.
+func (s Settings) Apply(db *tsdb.DB, in *ingest.Ingester) {
+	db.IgnoreLabel(s.Replicas.Label)
+	in.Reload(s.Settings)
+	db.SetRetention(s.Retention) // last, since it waits for a running compaction
+}
+
 // digest covers what decides which data is kept.
-func (s *Settings) digest() string {
+func (s Settings) digest() string {
 	// Unlike fmt, JSON tells "keep: []" from no keep.
 	spelled, _ := json.Marshal(Settings{ingest.Settings{Rules: s.Rules, Replicas: s.Replicas}, s.Retention}) // of strings and numbers
 	sum := sha256.Sum256(spelled)
@@ -27,7 +34,7 @@ func (s *Settings) digest() string {
 // Configure puts settings in force. It may wait for a compaction.
 func (n *Node) Configure(settings Settings) {
 	n.settings.Store(&settings)
-	(&shard{db: n.front, ingester: n.ingester}).configure(&settings)
+	settings.Apply(n.front, n.ingester)
 	n.configureShards()
 }
 
@@ -36,7 +43,7 @@ func (n *Node) configureShards() {
 	n.configuring.Lock()
 	defer n.configuring.Unlock()
 	for _, s := range n.openShards() {
-		s.configure(n.settings.Load())
+		n.settings.Load().Apply(s.db, s.ingester)
 	}
 }
 

@@ -110,10 +110,3 @@ func (n *Node) serveShard(tenure context.Context, s *shard, logger *slog.Logger)
 	}
 	logger.Log(context.Background(), level, "closed a shard", "why", cause)
 }
-
-// configure may wait for a compaction.
-func (s *shard) configure(settings *Settings) {
-	s.db.IgnoreLabel(settings.Replicas.Label)
-	s.ingester.Reload(settings.Settings)
-	s.db.SetRetention(settings.Retention)
-}

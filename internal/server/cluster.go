@@ -65,7 +65,7 @@ func (s *Server) joinCluster(ctx context.Context, key *downsample.Key, registry 
 		NATS: c.NATS, NATSCredentialsFile: c.NATSCredentialsFile, NATSTokenFile: c.NATSTokenFile, NATSCAFile: c.NATSCAFile,
 		NATSMonitors: c.NATSMonitors, Bucket: o.Bucket, Shards: c.Shards, Replicas: c.Replicas, SketchKey: key,
 		Listener: listener, Advertise: o.ClusterAdvertise, CacheDir: filepath.Join(o.DataDir, "cache"), CacheBytes: c.CacheBytes,
-		Memory: o.Memory, Settings: s.clusterSettings(o.Config), Logger: o.Logger, Registerer: registry,
+		Memory: o.Memory, Settings: s.storeSettings(o.Config), Logger: o.Logger, Registerer: registry,
 	})
 	if err == nil {
 		s.db, s.ingester = s.node.Front()
@@ -73,7 +73,7 @@ func (s *Server) joinCluster(ctx context.Context, key *downsample.Key, registry 
 	return err
 }
 
-func (s *Server) clusterSettings(c config.Config) cluster.Settings {
+func (s *Server) storeSettings(c config.Config) cluster.Settings {
 	return cluster.Settings{Settings: s.ingestSettings(c), Retention: c.Retention}
 }
 

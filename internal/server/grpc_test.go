@@ -219,9 +219,7 @@ func TestAWriteFailsForARefusalUnlessItIsPartial(t *testing.T) {
 }
 
 func TestMessagesPastTheirLimitsAreRefused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves many megabytes")
-	}
+	skipIfShort(t)
 	s, ctx := start(t, ""), t.Context()
 	conn, huge := s.stockConn(), &pb.WriteRequest{IdempotencyKey: strings.Repeat("k", 32<<20)}
 	for _, compression := range []string{"identity", "gzip"} {
@@ -241,9 +239,7 @@ func TestMessagesPastTheirLimitsAreRefused(t *testing.T) {
 }
 
 func TestRollupsComeInDocumentsThatMergeAlone(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves many megabytes")
-	}
+	skipIfShort(t)
 	key, ctx := keySetting(t, "one secret for both stores"), t.Context()
 	source, s := start(t, key+"rollups: [{match: visits, kind: event, unique: [user], exact: true, keep: []}]"), start(t, key)
 	const hours, users = 12, 10_000

@@ -60,12 +60,10 @@ func (s *Server) apply(next config.Config) error {
 	if next.Query != s.opts.Config.Query {
 		s.routes.SetQueryOptions(s.limitQueries(next.Query))
 	}
-	if s.node != nil {
-		s.node.Configure(s.clusterSettings(next))
+	if settings := s.storeSettings(next); s.node != nil {
+		s.node.Configure(settings)
 	} else {
-		s.db.IgnoreLabel(next.Replicas.Label)
-		s.ingester.Reload(s.ingestSettings(next))
-		s.db.SetRetention(next.Retention) // last, since it waits for a running compaction
+		settings.Apply(s.db, s.ingester)
 	}
 	s.opts.Config = next
 	return nil
